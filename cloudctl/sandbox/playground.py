@@ -129,7 +129,7 @@ def _say_once(line: str) -> None:
 
 def _misbehave(ec2: Ec2Server, mischief: Mischief) -> None:
     def roll(call: Call) -> None:
-        if call.is_sts:
+        if call.service != "ec2":
             return
         luck = random.random()
         if luck < mischief.throttle_share:

@@ -1,4 +1,4 @@
-"""A local EC2 and STS endpoint: EC2's rules and switchable faults, over moto or a fast stand-in."""
+"""A local AWS endpoint: EC2's rules and switchable faults, over moto or a fast stand-in."""
 
 from cloudctl.sandbox.ec2.calls import Call, DropCall
 from cloudctl.sandbox.ec2.faults import Faults

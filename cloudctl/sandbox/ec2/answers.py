@@ -1,13 +1,16 @@
-"""Writes answers in EC2's and STS's XML."""
+"""Writes answers in EC2's and STS's XML, and errors in the format of each service."""
 
 import time
 import uuid
 from collections.abc import Mapping
 from xml.sax.saxutils import escape
 
-from cloudctl.sandbox.ec2.errors import Ec2Error
+from cloudctl.sandbox.autoscaling import actions as autoscaling_actions
+from cloudctl.sandbox.ec2.calls import Service
 from cloudctl.sandbox.ec2.naming import STATE_CODES
 from cloudctl.sandbox.loopback import HttpResponse
+from cloudctl.sandbox.service_error import ServiceError
+from cloudctl.sandbox.sqs import protocol as sqs_protocol
 
 EC2_NAMESPACE = "http://ec2.amazonaws.com/doc/2016-11-15/"
 _STS_NAMESPACE = "https://sts.amazonaws.com/doc/2011-06-15/"
@@ -50,9 +53,13 @@ def sts_answer(action: str, content: str) -> HttpResponse:
     )
 
 
-def error_answer(error: Ec2Error, is_sts: bool) -> HttpResponse:
+def error_answer(error: ServiceError, service: Service) -> HttpResponse:
+    if service == "sqs":
+        return sqs_protocol.error_answer(error)
+    if service == "autoscaling":
+        return autoscaling_actions.error_answer(error)
     detail = f"<Error><Code>{text(error.code)}</Code><Message>{text(error.message)}</Message></Error>"
-    if is_sts:
+    if service == "sts":
         document = f"<ErrorResponse>{detail}<RequestId>{uuid.uuid4()}</RequestId></ErrorResponse>"
     else:
         document = f"<Response><Errors>{detail}</Errors><RequestID>{uuid.uuid4()}</RequestID></Response>"

@@ -1,6 +1,9 @@
 """The record of one request."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+Service = Literal["ec2", "sts", "sqs", "autoscaling"]
 
 
 @dataclass
@@ -11,8 +14,12 @@ class Call:
     at: float  # time.time() on arrival
     access_key: str
     dry_run: bool
-    is_sts: bool = False
+    service: Service = "ec2"
     error: str | None = None  # the code it was answered with, or "Dropped"; None while in flight too
+
+    @property
+    def is_sts(self) -> bool:
+        return self.service == "sts"
 
 
 class DropCall(Exception):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from cloudctl.sandbox.ec2.naming import Kind
+from cloudctl.sandbox.service_error import ServiceError
 
 _STATUSES = {
     "AccessDenied": 403,
@@ -31,12 +32,10 @@ _MESSAGES = {
 }
 
 
-class Ec2Error(Exception):
+class Ec2Error(ServiceError):
     def __init__(self, code: str, message: str = "", status: int | None = None) -> None:
-        self.code = code
-        self.message = message or _MESSAGES.get(code, "The request failed.")
-        self.status = status or _STATUSES.get(code, 400)
-        super().__init__(f"{code}: {self.message}")
+        message = message or _MESSAGES.get(code, "The request failed.")
+        super().__init__(code, message, status or _STATUSES.get(code, 400))
 
 
 def invalid_value(message: str) -> Ec2Error:

@@ -19,7 +19,7 @@ class _Rule:
     def applies_to(self, call: Call) -> bool:
         return (
             (self.times is None or self.times > 0)
-            and (self.action == call.action or (self.action == "*" and not call.is_sts))
+            and (self.action == call.action or (self.action == "*" and call.service == "ec2"))
             and (self.resources is None or not self.resources.isdisjoint(call.resource_ids))
             and (self.tag_key is None or self.tag_key in call.tags)
         )
@@ -113,7 +113,7 @@ class Faults:
 
     @property
     def policy(self) -> Mapping[str, Any] | None:
-        """An IAM policy document that every EC2 call must pass. Setting one with unknown parts raises."""
+        """An IAM policy document that every call but STS's must pass. One with unknown parts raises."""
         return self.enforced_policy.document if self.enforced_policy else None
 
     @policy.setter
@@ -143,7 +143,7 @@ class Faults:
         tag_key: str | None = None,
         after_write: bool = False,
     ) -> None:
-        """Answers matching calls with an error. "*" is every EC2 action, and none of STS."""
+        """Answers matching calls with an error. "*" is every EC2 action, and none of another service."""
         with self._lock:
             self._failures.append(Failure(action, times, _id_set(resources), tag_key, code, after_write))
 

@@ -7,12 +7,14 @@ from cloudctl.sandbox.ec2.buckets import TokenBuckets
 from cloudctl.sandbox.ec2.calls import Call
 from cloudctl.sandbox.ec2.errors import Ec2Error, not_found, unauthorized
 from cloudctl.sandbox.ec2.faults import Failure
+from cloudctl.sandbox.ec2.neighbours import Neighbours, injected_error
 from cloudctl.sandbox.ec2.query import Query
 from cloudctl.sandbox.ec2.sts import Sts
 from cloudctl.sandbox.ec2.validation import validate
 from cloudctl.sandbox.ec2.view import View
 from cloudctl.sandbox.ec2.world import World
 from cloudctl.sandbox.loopback import HttpResponse
+from cloudctl.sandbox.service_error import ServiceError
 
 _ACTIONS: dict[str, Callable[[World, Query], str]] = {
     "CreateTags": writes.create_tags,
@@ -28,7 +30,8 @@ _ACTIONS: dict[str, Callable[[World, Query], str]] = {
 
 
 class Front:
-    def __init__(self, world: World, buckets: TokenBuckets | None) -> None:
+    def __init__(self, world: World, buckets: TokenBuckets | None, neighbours: Neighbours) -> None:
+        self._neighbours = neighbours
         self._world = world
         self._buckets = buckets
         self._sts = Sts(world.faults)
@@ -38,14 +41,14 @@ class Front:
         failure = self._world.faults.failure_for(call)
         if failure and not failure.after_write:
             raise self._injected_error(failure, query)
-        response = self._answer_sts(query) if query.is_sts else self._answer_ec2(query)
+        response = self._answer_ec2(query) if query.service == "ec2" else self._answer_other(query)
         if failure:
             raise self._injected_error(failure, query)
         return response
 
     def answer_bare(self, query: Query) -> HttpResponse:
-        if query.is_sts:
-            return self._answer_sts(query)
+        if query.service != "ec2":
+            return self._answer_other(query)
         with self._world.lock:
             return self._world.backend.pass_through(query.params)
 
@@ -53,7 +56,9 @@ class Front:
     def _account_id(self) -> str:
         return naming.OTHER_ACCOUNT_ID if self._world.faults.wrong_account else naming.ACCOUNT_ID
 
-    def _answer_sts(self, query: Query) -> HttpResponse:
+    def _answer_other(self, query: Query) -> HttpResponse:
+        if query.service != "sts":
+            return self._neighbours.answer(query)
         return answers.sts_answer(query.action, self._sts.answer(query, self._account_id))
 
     def _answer_ec2(self, query: Query) -> HttpResponse:
@@ -96,8 +101,10 @@ class Front:
             if not policy.allows(action, arn, context | iam.resource_context(tags)):
                 raise unauthorized(query.action, arn)
 
-    def _injected_error(self, failure: Failure, query: Query) -> Ec2Error:
+    def _injected_error(self, failure: Failure, query: Query) -> ServiceError:
         """Worded as EC2 would, where its wording names resources."""
+        if query.service in ("sqs", "autoscaling"):
+            return injected_error(query.service, failure.code)
         blamed = [i for i in query.named_ids if failure.resources is None or i in failure.resources]
         for kind in naming.KINDS.values():
             alike = [resource_id for resource_id in blamed if naming.kind_of(resource_id) is kind]

@@ -1,4 +1,4 @@
-"""Enough of IAM to judge a policy for EC2. What it does not understand, it refuses to load."""
+"""Enough of IAM to judge our policies. What it does not understand, it refuses to load."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -16,7 +16,14 @@ _OPERATORS = {"Null"} | {
     for operator in _STRING_OPERATORS
     for suffix in ("", "IfExists")
 }
-_KEYS = ("aws:tagkeys", "aws:requestedregion", "aws:requesttag/", "aws:resourcetag/", "ec2:resourcetag/")
+_KEYS = (
+    "aws:tagkeys",
+    "aws:requestedregion",
+    "aws:requesttag/",
+    "aws:resourcetag/",
+    "ec2:resourcetag/",
+    "autoscaling:resourcetag/",
+)
 
 
 def request_context(region: str, tags: Iterable[tuple[str, str | None]]) -> dict[str, list[str]]:
@@ -27,9 +34,9 @@ def request_context(region: str, tags: Iterable[tuple[str, str | None]]) -> dict
     return context
 
 
-def resource_context(tags: Mapping[str, str]) -> dict[str, list[str]]:
+def resource_context(tags: Mapping[str, str], service: str = "ec2") -> dict[str, list[str]]:
     return {
-        f"{by}:resourcetag/{key.lower()}": [value] for key, value in tags.items() for by in ("aws", "ec2")
+        f"{by}:resourcetag/{key.lower()}": [value] for key, value in tags.items() for by in ("aws", service)
     }
 
 

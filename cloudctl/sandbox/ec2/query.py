@@ -1,10 +1,13 @@
-"""Reads a request in AWS's query protocol."""
+"""Reads a request in AWS's query protocol, and tells which service it is for."""
 
 import re
 from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
+from cloudctl.sandbox.autoscaling.actions import API_VERSION as AUTOSCALING_VERSION
+from cloudctl.sandbox.ec2.calls import Service
 from cloudctl.sandbox.loopback import HttpRequest
+from cloudctl.sandbox.sqs import protocol as sqs_protocol
 
 _CREDENTIAL = re.compile(r"Credential=([^/]+)/\d+/([^/]+)/")
 _STS_ACTIONS = ("GetCallerIdentity", "AssumeRole", "AssumeRoleWithWebIdentity")
@@ -14,14 +17,21 @@ _ID_FILTERS = ("instance-id", "volume-id", "network-interface-id", "resource-id"
 
 class Query:
     def __init__(self, request: HttpRequest, default_region: str) -> None:
+        self.request = request
+        sqs_action = sqs_protocol.action_of(request)
         text = request.body.decode(errors="replace") or urlsplit(request.target).query
-        self.params = dict(parse_qsl(text, keep_blank_values=True))
-        self.action = self.params.get("Action", "")
-        self.is_sts = self.action in _STS_ACTIONS
+        self.params = {} if sqs_action else dict(parse_qsl(text, keep_blank_values=True))
+        self.action = sqs_action or self.params.get("Action", "")
+        self.service: Service = "sqs" if sqs_action else self._query_service()
         self.dry_run = self.flag("DryRun")
         credential = _CREDENTIAL.search(request.headers.get("authorization", ""))
         self.access_key: str = credential[1] if credential else ""
         self.region: str = credential[2] if credential else default_region
+
+    def _query_service(self) -> Service:
+        if self.action in _STS_ACTIONS:
+            return "sts"
+        return "autoscaling" if self.params.get("Version") == AUTOSCALING_VERSION else "ec2"
 
     def flag(self, name: str) -> bool:
         return self.params.get(name, "").lower() == "true"
@@ -57,7 +67,12 @@ class Query:
     @property
     def named_ids(self) -> tuple[str, ...]:
         filtered = (value for name, values in self.filters if name in _ID_FILTERS for value in values)
-        return (*self.explicit_ids, *filtered)
+        hooked = (
+            [self.params["InstanceId"]]
+            if self.service == "autoscaling" and "InstanceId" in self.params
+            else []
+        )
+        return (*self.explicit_ids, *filtered, *hooked)
 
     @property
     def is_paged(self) -> bool:

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable
 from typing import Literal, Self
 
+from cloudctl.sandbox.autoscaling import AutoScaling
 from cloudctl.sandbox.ec2.answers import error_answer
 from cloudctl.sandbox.ec2.backend import Backend
 from cloudctl.sandbox.ec2.buckets import TokenBuckets
@@ -13,10 +14,13 @@ from cloudctl.sandbox.ec2.calls import Call, DropCall
 from cloudctl.sandbox.ec2.errors import Ec2Error
 from cloudctl.sandbox.ec2.fast_backend import FastBackend
 from cloudctl.sandbox.ec2.front import Front
-from cloudctl.sandbox.ec2.naming import ACCOUNT_ID
+from cloudctl.sandbox.ec2.naming import ACCOUNT_ID, partition
+from cloudctl.sandbox.ec2.neighbours import Neighbours
 from cloudctl.sandbox.ec2.query import Query
 from cloudctl.sandbox.ec2.world import World
 from cloudctl.sandbox.loopback import HttpRequest, HttpResponse, serve_http
+from cloudctl.sandbox.service_error import ServiceError
+from cloudctl.sandbox.sqs import Sqs
 
 BackendName = Literal["moto", "fast", "bare"]
 
@@ -24,7 +28,7 @@ _WRITES = ("CreateTags", "DeleteTags", "TerminateInstances")
 
 
 class Ec2Server(World):
-    """EC2 and STS at one loopback URL.
+    """EC2, STS, SQS and Auto Scaling at one loopback URL.
 
     "bare" is moto with nothing in front: calls are recorded and the hooks run, but no rule or fault applies.
     """
@@ -47,7 +51,9 @@ class Ec2Server(World):
         self.side_door: Callable[[HttpRequest], HttpResponse | None] | None = None
         self._is_bare = backend == "bare"
         self._buckets = TokenBuckets() if token_buckets else None
-        self._front = Front(self, self._buckets)
+        self.sqs = Sqs(lambda: self.url, partition(region), region, ACCOUNT_ID, on_moto=backend != "fast")
+        self.autoscaling = AutoScaling(self._scale_in, self.lock)
+        self._front = Front(self, self._buckets, Neighbours(self.sqs, self.autoscaling, self.faults))
         self._calls: list[Call] = []
 
     def __enter__(self) -> Self:
@@ -64,9 +70,12 @@ class Ec2Server(World):
     def stop(self) -> None:
         self._server.stop()
         self.faults.clear()
+        self.sqs.reset()
 
     def reset(self) -> None:
-        """An empty world, no faults, no calls and full buckets."""
+        """An empty world, no queues, no hooks, no faults, no calls and full buckets."""
+        self.sqs.reset()
+        self.autoscaling.reset()
         super().reset()
         self.clear_calls()
         if self._buckets:
@@ -91,12 +100,12 @@ class Ec2Server(World):
 
     @property
     def calls(self) -> list[Call]:
-        """Every call so far in order of arrival, STS's and failed ones included."""
+        """Every call so far in order of arrival, other services' and failed ones included."""
         return self._calls.copy()
 
     def count(self, *actions: str) -> int:
         """The calls of these actions or, with none given, of every EC2 action."""
-        return sum(call.action in actions if actions else not call.is_sts for call in self.calls)
+        return sum(call.action in actions if actions else call.service == "ec2" for call in self.calls)
 
     def writes(self) -> list[Call]:
         """The writes that were attempted, whether or not they succeeded."""
@@ -104,6 +113,10 @@ class Ec2Server(World):
 
     def clear_calls(self) -> None:
         self._calls.clear()
+
+    def _scale_in(self, instance_id: str) -> None:
+        if self.backend.instance(instance_id):
+            self.set_state(instance_id, "terminated")
 
     def _serve(self, request: HttpRequest) -> HttpResponse | None:
         if self.side_door and (answered := self.side_door(request)):
@@ -117,7 +130,7 @@ class Ec2Server(World):
             arrived,
             query.access_key,
             query.dry_run,
-            query.is_sts,
+            query.service,
         )
         self._calls.append(call)
         try:
@@ -135,14 +148,16 @@ class Ec2Server(World):
         if self.latency:
             time.sleep(self.latency)
         try:
+            if query.service == "ec2":
+                self.autoscaling.step()
             return self._front.answer_bare(query) if self._is_bare else self._front.answer(query, call)
-        except Ec2Error as error:
+        except ServiceError as error:
             failure = error
         except Exception as error:
             traceback.print_exc()
             failure = Ec2Error("InternalError", f"The sandbox failed: {error!r}")
         call.error = failure.code
-        return error_answer(failure, query.is_sts)
+        return error_answer(failure, query.service)
 
 
 def _make_backend(name: BackendName, region: str) -> Backend:

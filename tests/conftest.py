@@ -8,19 +8,16 @@ import pytest
 import structlog
 from structlog.testing import capture_logs
 
-from cloudctl.runtime.garbage import collect_rarely
 from cloudctl.sandbox.cluster import Cluster
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import DaemonProcess, isolated_environment
 from cloudctl.sandbox.ec2 import Ec2Server
 from cloudctl.sandbox.storage import StorageAdmin
 from tests.support.rig import Rig
+from tests.support.shortcuts import save_cpu
 from tests.support.strict_answers import make_answers_strict
 
-# The suite is bound by CPU, and the servers spend much of theirs on collecting garbage.
-os.environ.setdefault("GOGC", "600")
-os.environ.setdefault("GOMEMLIMIT", "900MiB")
-collect_rarely()
+save_cpu()
 
 
 @pytest.fixture(autouse=True)

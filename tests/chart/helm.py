@@ -48,7 +48,8 @@ class Helm:
 
     def __init__(self, home, kubeconfig=os.devnull):
         self._binary = find_binaries("helm")["helm"]
-        self._environment = {"HOME": str(home), "KUBECONFIG": str(kubeconfig)}
+        # Helm ends within a second, and would spend half of that on collecting garbage.
+        self._environment = {"HOME": str(home), "KUBECONFIG": str(kubeconfig), "GOGC": "off"}
         self._installed = set()
 
     def run(self, *arguments, values=None, preset=None):
@@ -69,7 +70,7 @@ class Helm:
 
     def render(self, values=None, preset=None):
         text = self.run("template", "cloudctl", CHART, "-n", "kube-system", values=values, preset=preset)
-        return Manifests(filter(None, yaml.safe_load_all(text)))
+        return Manifests(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
 
     def install(self, values=None, preset=None, *, release="cloudctl", namespace="kube-system", flags=()):
         """Installs or upgrades, and returns the notes."""

@@ -13,6 +13,7 @@ from cloudctl.cli.iam_policy import iam_policy
 from cloudctl.cli.import_ import import_
 from cloudctl.cli.pause import pause, resume
 from cloudctl.cli.plan import plan
+from cloudctl.cli.queue_template import queue_template
 from cloudctl.cli.retire import retire
 from cloudctl.cli.run import run
 from cloudctl.cli.sandbox import sandbox_app
@@ -34,6 +35,7 @@ for command in (status, pause, resume, history, check, plan, explain, coverage, 
     app.command()(command)
 app.command("import", context_settings=_OPEN_ENDED)(import_)
 app.command()(schema)
+app.command()(queue_template)
 app.add_typer(sandbox_app, name="sandbox")
 
 

@@ -24,7 +24,7 @@ def history(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Show deletions, taints and retirements, with their evidence.
+    """Show what was done to Nodes, with the evidence.
 
     The daemon keeps at least the last 1,000. The newest comes last. It needs only a kubeconfig.
 

@@ -26,7 +26,7 @@ def pause(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """The emergency stop: no deletion, retirement or tag removal.
+    """Stop all deletion, retirement and tag removal at once.
 
     Tag writes and initialization go on, except with --all. It returns once the leader has taken up the
     pause, and exits 1 if none does. The pause outlives restarts and upgrades. An earlier one keeps its

@@ -47,7 +47,7 @@ def retire(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
 ) -> None:
-    """Ask for Nodes to be drained and their instances terminated.
+    """Have Nodes drained and their instances terminated.
 
     It labels the Nodes, and a daemon with retirement.enabled does the work, a few at a time. Until an
     instance is terminated, --cancel takes the request back. It needs only a kubeconfig.

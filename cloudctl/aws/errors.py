@@ -71,6 +71,9 @@ def translate(action: str, error: Exception) -> errors.ApiError:
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
         by_status = _STATUSES.get(status, errors.Refused if 400 <= status < 500 else errors.Unavailable)
         kind = _KINDS.get(code, by_status)
+        # Auto Scaling has no code of its own for a hook that has ended.
+        if code == "ValidationError" and message.startswith("No active Lifecycle Action found"):
+            kind = errors.NotFound
         # botocore may call STS for credentials in the middle of our call. If that is what was refused, the
         # error says nothing about our resources.
         if error.operation_name != action and kind not in (errors.Throttled, errors.Unavailable):

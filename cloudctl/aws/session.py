@@ -29,7 +29,7 @@ from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.runtime.threads import heartbeat
 
-Service = Literal["ec2", "sts"]
+Service = Literal["ec2", "sts", "sqs", "autoscaling"]
 
 # Limits a whole call, even if its answer keeps trickling in. It includes any call to STS for credentials.
 CALL_TIMEOUT = 30.0
@@ -91,7 +91,7 @@ class AwsSession:
 
     @property
     def problem(self) -> str:
-        """Why the latest call got no answer; empty if it got one."""
+        """Why the latest call to EC2 or STS got no answer; empty if it got one."""
         outage = self._outage
         return outage[1] if outage and self._clock.monotonic() - outage[0] < OUTAGE_MEMORY else ""
 
@@ -140,6 +140,9 @@ class AwsSession:
         return answer
 
     def _note_result(self, service: Service, started: float, error: ApiError | None) -> None:
+        # The other services' callers report their own failures, so that neither side hides the other's.
+        if service not in ("ec2", "sts"):
+            return
         answered = not isinstance(error, Unavailable | Unauthenticated)
         self._outage = None if answered else (self._clock.monotonic(), str(error))
         if service == "ec2" and (answered or self.ec2_silent_since is None):

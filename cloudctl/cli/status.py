@@ -90,7 +90,7 @@ def _show(page: "Page", report: dict[str, Any]) -> None:
             for each in report["controllers"]
         )
         page.table(("CONTROLLER", "QUEUED", "LAST AUDIT"), rows)
-    for title, key in (("Held", "held"), ("Retiring", "retiring")):
+    for title, key in (("Held", "held"), ("Retiring", "retiring"), ("Interrupted", "interrupted")):
         _show_nodes(page, title, report[key], report[f"{key}Count"])
 
 

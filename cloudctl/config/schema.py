@@ -13,6 +13,7 @@ from cloudctl.config import values
 from cloudctl.config.problems import ConfigProblem
 from cloudctl.config.section import MINUTE, Section
 from cloudctl.controllers.initialization.settings import InitializationConfig
+from cloudctl.controllers.interruptions.settings import InterruptionsConfig
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
 from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.controllers.tagging.settings import TaggingConfig
@@ -26,6 +27,10 @@ _parse_selector = lru_cache(maxsize=16)(Selector.parse)
 class ServiceEndpoints(Section):
     ec2: values.Url = Field(default="", description="The URL of EC2. It wins over `endpointUrl`.")
     sts: values.Url = Field(default="", description="The URL of STS. It wins over `endpointUrl`.")
+    sqs: values.Url = Field(default="", description="The URL of SQS. It wins over `endpointUrl`.")
+    autoscaling: values.Url = Field(
+        default="", description="The URL of Auto Scaling. It wins over `endpointUrl`."
+    )
 
 
 class AwsConfig(Section):
@@ -175,6 +180,9 @@ class Config(Section):
     retirement: RetirementConfig = Field(
         default_factory=RetirementConfig, description="Draining Nodes and terminating their instances."
     )
+    interruptions: InterruptionsConfig = Field(
+        default_factory=InterruptionsConfig, description="Draining Nodes before AWS takes their instances."
+    )
     leader_election: LeaderElectionConfig = Field(
         default_factory=LeaderElectionConfig, description="Which of several processes acts."
     )
@@ -197,9 +205,16 @@ class Config(Section):
                 yield ConfigProblem((name, *path), "{cluster} yields nothing. Set clusterName")
 
     def _conflicts(self) -> Iterator[ConfigProblem]:
+        has_cluster_name = self.cluster_name or self.cluster_name_from_instance
+        if self.interruptions.enabled and not has_cluster_name:
+            yield ConfigProblem(
+                ("interruptions", "enabled"),
+                "only the hooks of instances that carry the cluster's tag are completed, so this needs the "
+                "cluster's name. Set clusterName or clusterNameFromInstance",
+            )
         if not self.retirement.enabled:
             return
-        if not self.cluster_name and not self.cluster_name_from_instance:
+        if not has_cluster_name:
             yield ConfigProblem(
                 ("retirement", "enabled"),
                 "retirement terminates only instances that carry the cluster's tag, so it needs the "

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from cloudctl.config.schema import Config
 from cloudctl.controllers.initialization.spec import INITIALIZATION
+from cloudctl.controllers.interruptions.spec import INTERRUPTIONS
 from cloudctl.controllers.lifecycle.spec import LIFECYCLE
 from cloudctl.controllers.retirement.spec import RETIREMENT
 from cloudctl.controllers.spec import Spec
@@ -11,7 +12,7 @@ from cloudctl.controllers.tagging.spec import TAGGING
 from cloudctl.controllers.volume_tagging.spec import VOLUME_TAGGING
 from cloudctl.model.node import Node
 
-CONTROLLERS = [TAGGING, VOLUME_TAGGING, LIFECYCLE, INITIALIZATION, RETIREMENT]
+CONTROLLERS = [TAGGING, VOLUME_TAGGING, LIFECYCLE, INITIALIZATION, RETIREMENT, INTERRUPTIONS]
 
 
 def enabled_controllers(config: Config) -> list[Spec]:

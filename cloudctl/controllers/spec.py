@@ -8,6 +8,7 @@ from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.session import AwsSession
 from cloudctl.config.schema import Config
 from cloudctl.config.section import ControllerSection
+from cloudctl.controllers.hints import Hints
 from cloudctl.kube.events import EventRecorder
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.nodes import NodeApi
@@ -37,6 +38,7 @@ class Dependencies:
     pods: PodApi
     events: EventRecorder
     history: History
+    hints: Hints
     state: StateStore
     gates: Gates
     aws: AwsSession
@@ -54,7 +56,7 @@ class Spec:
     build: Callable[[Dependencies], Controller[Any, Any]]
     # Registers its metrics. A standby exports them too, and so does a process with the controller off.
     metrics: Callable[[Metrics], object] = lambda metrics: None
-    # The EC2 actions that a config needs. It may be given an earlier config too, whose work needs undoing.
+    # The AWS actions that a config needs. It may be given an earlier config too, whose work needs undoing.
     iam: Callable[[Config, Config | None], Iam] = lambda config, previous: Iam()
     # Its cluster-wide rights, beyond those that the daemon always has. They are data, so that the chart can
     # follow them. `rbac_if_set` has those that are needed only while a key of its section is not empty.
@@ -63,6 +65,8 @@ class Spec:
     # What `check` says of the config alone, and what it finds in the cluster.
     remark: Callable[[Config], str] = lambda config: ""
     checks: Callable[[Config, Transport], Iterable[Finding]] = lambda config, transport: ()
+    # What `check` finds in AWS, beyond the EC2 actions of `iam`.
+    aws_checks: Callable[[Config, AwsSession], Iterable[Finding]] = lambda config, session: ()
     # Risks that the config takes. `check` and `plan` show them, and the daemon does not.
     cautions: Callable[[Config], Iterable[Finding]] = lambda config: ()
     # Settings that match nothing in the cluster. `check` and `plan` show them.

@@ -9,6 +9,7 @@ from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.inventory import look_up
 from cloudctl.aws.session import AwsSession, Identity
 from cloudctl.config.schema import Config
+from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.spec import Dependencies
 from cloudctl.kube.cluster_info import read_cluster_id
 from cloudctl.kube.credentials import ClusterRef
@@ -95,6 +96,7 @@ class Connections:
             pods=PodApi(self.transport, gates.destroy),
             events=events,
             history=History(self.transport.server_now),
+            hints=Hints(),
             state=state,
             gates=gates,
             aws=self.aws,

@@ -115,6 +115,7 @@ class Publisher:
         controllers: list[ControllerStatus] = []
         held: dict[str, str] = {}
         retiring: dict[str, str] = {}
+        interrupted: dict[str, str] = {}
         problems = [*self._leader.problems(), *given.state.problems()]
         for name, loop in self._manager.loops.items():
             if loop.driver.is_enabled(at.config):
@@ -124,6 +125,7 @@ class Publisher:
                 for each in notes:
                     held |= sorted(each.held.items())
                     retiring |= each.retiring
+                    interrupted |= sorted(each.interrupted.items())
                     problems += (f"{name}: {problem}" for problem in each.problems)
         nodes = given.informers.node_cache.all()
         # Few Nodes ask for anything, so the scope is tested only if one does.
@@ -141,6 +143,8 @@ class Publisher:
             held_count=len(held),
             retiring=_notes(retiring),
             retiring_count=len(retiring),
+            interrupted=_notes(interrupted),
+            interrupted_count=len(interrupted),
             problems=tuple(clipped(each, MAX_TEXT) for each in islice(dict.fromkeys(problems), MAX_ENTRIES)),
         )
 

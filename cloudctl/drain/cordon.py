@@ -1,4 +1,9 @@
-"""Takes a Node out of service for new pods and for load balancers, and undoes only what it did itself."""
+"""Takes a Node out of service for new pods and for load balancers, and undoes only what we did ourselves.
+
+Retirement and interruptions can both hold a Node. Each notes its own hold, and the last to let go undoes it.
+"""
+
+from typing import NamedTuple
 
 from cloudctl.kube.nodes import Edits, NodeApi
 from cloudctl.model import added
@@ -7,12 +12,23 @@ from cloudctl.model.node import Node
 EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 
-def is_ours(node: Node) -> bool:
-    return added.we_added(node, "cordon")
+class Holder(NamedTuple):
+    """A controller's keys in `cloudctl/added`."""
+
+    cordon: added.Addition
+    exclusion: added.Addition
 
 
-def has_our_edits(node: Node) -> bool:
-    return is_ours(node) or added.we_added(node, "loadBalancerExclusion")
+RETIREMENT = Holder("cordon", "loadBalancerExclusion")
+INTERRUPTION = Holder("interruptionCordon", "interruptionExclusion")
+
+
+def is_held_by(node: Node, holder: Holder) -> bool:
+    return added.we_added(node, holder.cordon)
+
+
+def has_edits_of(node: Node, holder: Holder) -> bool:
+    return any(added.we_added(node, each) for each in holder)
 
 
 def can_cordon(node: Node) -> bool:
@@ -20,23 +36,32 @@ def can_cordon(node: Node) -> bool:
     return node.unschedulable or added.can_record(node)
 
 
-def set_cordon(api: NodeApi, node: Node, cordoned: bool, annotations: Edits) -> Node | None:
+def set_cordon(api: NodeApi, node: Node, holder: Holder, cordoned: bool, annotations: Edits) -> Node | None:
     """The cordon, the label, the note that they are ours and `annotations` go in one patch.
 
-    So no crash can part them. If neither cordon nor label changes, it writes nothing and returns None.
+    So no crash can part them. If none of the first three changes, it writes nothing and returns None.
     """
-    changes: dict[added.Addition, bool] = {}
-    if not node.unschedulable if cordoned else is_ours(node):
-        changes["cordon"] = cordoned
-    may_label = EXCLUSION_LABEL not in node.labels and added.can_record(node)
-    if may_label if cordoned else added.we_added(node, "loadBalancerExclusion"):
-        changes["loadBalancerExclusion"] = cordoned
-    if not changes:
+    other = INTERRUPTION if holder == RETIREMENT else RETIREMENT
+    notes: dict[added.Addition, bool] = {}
+
+    def changes(key: added.Addition, others_key: added.Addition, is_set: bool) -> bool:
+        is_own, is_others = added.we_added(node, key), added.we_added(node, others_key)
+        # What someone else has set is not ours to undo, so it gets no note.
+        if is_own != cordoned and (is_own or is_others or not is_set):
+            notes[key] = cordoned
+        return not is_set if cordoned else is_own and not is_others
+
+    cordon = changes(holder.cordon, other.cordon, node.unschedulable)
+    label = changes(holder.exclusion, other.exclusion, EXCLUSION_LABEL in node.labels)
+    if not added.can_record(node):
+        # We could never undo either. A Node that AWS is taking needs both all the same.
+        notes, label = {}, label and holder == INTERRUPTION
+    if not (cordon or label or notes):
         return None
     return api.update(
         node,
-        labels={EXCLUSION_LABEL: "true" if cordoned else None} if "loadBalancerExclusion" in changes else {},
-        annotations={**annotations, **added.recording(node, changes)},
-        unschedulable=changes.get("cordon"),
-        disrupts=cordoned,
+        labels={EXCLUSION_LABEL: "true" if cordoned else None} if label else {},
+        annotations={**annotations, **(added.recording(node, notes) if notes else {})},
+        unschedulable=cordoned if cordon else None,
+        disrupts=cordoned and holder == RETIREMENT,
     )

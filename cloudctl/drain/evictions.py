@@ -11,26 +11,40 @@ from cloudctl.model.pod import Pod
 from cloudctl.runtime.threads import in_parallel
 
 _BUDGET = re.compile(r"The disruption budget (\S+) ")
+_ONE_BUDGET = "the disruption budget"
+_TWO_BUDGETS = "more than one PodDisruptionBudget"
 
 
 def evict(
     api: PodApi, node: Node, pods: Sequence[Pod], reporter: Reporter, refused_before: Mapping[str, str]
 ) -> dict[str, str]:
     """Asks for the evictions side by side. Returns why each that was refused was, by the pod's UID."""
+    causes = in_parallel(lambda pod: try_eviction(api, node, pod, reporter, refused_before), pods)
+    return {pod.uid: cause for pod, cause in zip(pods, causes, strict=True) if cause}
 
-    def evict_one(pod: Pod) -> str | None:
-        try:
-            if api.evict(pod):
-                reporter.say(node, "PodEvicted", f"evicted pod {pod}", occasion=pod.uid)
-        except (Throttled, Unavailable, Denied, Invalid) as error:
-            # A budget answers 429, and two budgets on one pod a lasting 500. The drain's deadline ends both.
-            # A budget's count of healthy pods keeps changing, so only its name is kept.
-            budget = _BUDGET.search(str(error))
-            cause = f"the disruption budget {budget[1]} does not allow it" if budget else str(error)[:300]
-            if pod.uid not in refused_before:
-                reporter.say(node, "EvictionBlocked", f"pod {pod}: {cause}", warning=True, occasion=pod.uid)
-            return cause
-        return None
 
-    causes = zip(pods, in_parallel(evict_one, pods), strict=True)
-    return {pod.uid: cause for pod, cause in causes if cause}
+def try_eviction(
+    api: PodApi,
+    node: Node,
+    pod: Pod,
+    reporter: Reporter,
+    refused_before: Mapping[str, str],
+    announce: bool = True,
+) -> str | None:
+    """Returns why it was refused, if it was."""
+    try:
+        if api.evict(pod) and announce:
+            reporter.say(node, "PodEvicted", f"evicted pod {pod}", occasion=pod.uid)
+    except (Throttled, Unavailable, Denied, Invalid) as error:
+        # A budget answers 429, and two budgets on one pod a lasting 500. The drain's deadline ends both.
+        # A budget's count of healthy pods keeps changing, so only its name is kept.
+        budget = _BUDGET.search(str(error))
+        cause = f"{_ONE_BUDGET} {budget[1]} does not allow it" if budget else str(error)[:300]
+        if pod.uid not in refused_before:
+            reporter.say(node, "EvictionBlocked", f"pod {pod}: {cause}", warning=True, occasion=pod.uid)
+        return cause
+    return None
+
+
+def is_by_budget(cause: str) -> bool:
+    return cause.startswith(_ONE_BUDGET) or _TWO_BUDGETS in cause

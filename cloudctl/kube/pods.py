@@ -53,6 +53,7 @@ class _Volume(Wire):
 
 class _Spec(Wire):
     priority_class_name: str = ""
+    termination_grace_period_seconds: int = 30
     tolerations: tuple[_Toleration, ...] = ()
     volumes: tuple[_Volume, ...] = ()
 
@@ -76,6 +77,7 @@ class _WirePod(Wire):
         return Pod(
             created=parse_time(metadata.creation_timestamp) if metadata.creation_timestamp else 0.0,
             tolerates_cordon=any(each.covers_cordon for each in self.spec.tolerations),
+            grace_period=self.spec.termination_grace_period_seconds,
             is_critical=self.spec.priority_class_name in ("system-node-critical", "system-cluster-critical"),
             claims=tuple(f"{metadata.namespace}/{each}" for each in claims),
             forbids_retirement=is_true(metadata.annotations or {}, DO_NOT_RETIRE_ANNOTATION),
@@ -105,9 +107,16 @@ class PodApi:
             "metadata": {"namespace": pod.namespace, "name": pod.name},
             "deleteOptions": {"preconditions": {"uid": pod.uid}},
         }
-        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
+        return self._send("POST", pod, "/eviction", eviction)
+
+    def delete(self, pod: Pod) -> bool:
+        """Goes past any budget, and gives the pod its own grace period. False as for `evict`."""
+        return self._send("DELETE", pod, "", {"preconditions": {"uid": pod.uid}})
+
+    def _send(self, method: str, pod: Pod, subresource: str, body: object) -> bool:
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}{subresource}"
         try:
-            self._transport.send("POST", path, body=eviction, gate=self._gate)
+            self._transport.send(method, path, body=body, gate=self._gate)
         except (NotFound, Conflict):
             return False
         return True

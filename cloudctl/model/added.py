@@ -7,7 +7,9 @@ from typing import Any, Literal, TypeAlias
 from cloudctl.model.node import ADDED_ANNOTATION, Node
 
 VERSION = 1
-Addition: TypeAlias = Literal["cordon", "loadBalancerExclusion", "outOfServiceTaint"]
+Addition: TypeAlias = Literal[
+    "cordon", "loadBalancerExclusion", "interruptionCordon", "interruptionExclusion", "outOfServiceTaint"
+]
 
 
 def read_json_object(text: str) -> dict[str, Any] | None:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 
 class Notes(NamedTuple):
-    # Both give a reason for each Node's name.
+    # These give a reason for each Node's name.
     held: Mapping[str, str] = {}
     retiring: Mapping[str, str] = {}
+    interrupted: Mapping[str, str] = {}
     problems: Sequence[str] = ()
     last_audit: float | None = None

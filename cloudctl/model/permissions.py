@@ -40,6 +40,18 @@ class Ec2Write(NamedTuple):
     noun: str = "Attachments"  # ends the Sid of its statement on anything but instances
 
 
+class Grant(NamedTuple):
+    """Actions of a service other than EC2. They have no DryRun, so `check` does not try them."""
+
+    label: str  # its statement's Sid
+    service: str
+    actions: Sequence[str]
+    resource: str = ""  # the last part of its ARN; empty if the actions take no resource
+    account: str = ""  # if it may differ from the cluster's
+    needs_cluster_tag: bool = False
+
+
 class Iam(NamedTuple):
     reads: Sequence[str] = ()  # EC2 actions
     writes: Sequence[Ec2Write] = ()
+    grants: Sequence[Grant] = ()

@@ -13,6 +13,7 @@ class Pod:
     belongs_to_node: bool = False
     # For a pod that is being deleted: when its grace period ends.
     gone_by: float | None = None
+    grace_period: float = 30.0
     created: float = 0.0
     tolerates_cordon: bool = False
     is_critical: bool = False

@@ -6,7 +6,7 @@ from typing import Any
 from cloudctl.aws.ec2 import RESOURCE_TYPES
 from cloudctl.config.schema import Config
 from cloudctl.model.errors import ConfigError
-from cloudctl.model.permissions import Ec2Write
+from cloudctl.model.permissions import Ec2Write, Grant
 from cloudctl.model.tag_rules import CLUSTER_TAG_PREFIX
 from cloudctl.reports.needs import iam_needs
 
@@ -16,13 +16,16 @@ Statement = dict[str, Any]
 def least_policy(
     config: Config, partition: str, region: str | None, previous: Config | None = None
 ) -> dict[str, Any]:
-    reads, writes = iam_needs(config, previous)
+    reads, writes, grants = iam_needs(config, previous)
     if not reads:
         raise ConfigError("this config calls EC2 for nothing, so it needs no policy")
     if any(each.action == "TerminateInstances" for each in writes) and not config.cluster_name:
         raise ConfigError("set clusterName: without it, the policy would allow terminating any instance")
+    if any(each.needs_cluster_tag for each in grants) and not config.cluster_name:
+        raise ConfigError("set clusterName: without it, the policy would allow completing any group's hooks")
     role_account = config.aws.role_arn.split(":")[4] if config.aws.role_arn else ""
-    arn = f"arn:{partition}:ec2:{region or '*'}:{config.aws.account_id or role_account or '*'}"
+    account = config.aws.account_id or role_account or "*"
+    arn = f"arn:{partition}:ec2:{region or '*'}:{account}"
 
     # Describe actions take no condition on resources.
     read: Statement = {
@@ -34,7 +37,23 @@ def least_policy(
     if region:
         read["Condition"] = {"StringEquals": {"aws:RequestedRegion": region}}
     written = (each for write in writes for each in _statements(write, arn, config.cluster_name))
-    return {"Version": "2012-10-17", "Statement": [read, *written]}
+    granted = (_granted(each, partition, region, account, config.cluster_name) for each in grants)
+    return {"Version": "2012-10-17", "Statement": [read, *written, *granted]}
+
+
+def _granted(grant: Grant, partition: str, region: str | None, account: str, cluster_name: str) -> Statement:
+    arn = f"arn:{partition}:{grant.service}:{region or '*'}:{grant.account or account}:{grant.resource}"
+    statement: Statement = {
+        "Sid": grant.label,
+        "Effect": "Allow",
+        "Action": [f"{grant.service}:{each}" for each in grant.actions],
+        "Resource": arn if grant.resource else "*",
+    }
+    if grant.needs_cluster_tag:
+        statement["Condition"] = {"Null": {f"aws:ResourceTag/{CLUSTER_TAG_PREFIX}{cluster_name}": "false"}}
+    elif region and not grant.resource:
+        statement["Condition"] = {"StringEquals": {"aws:RequestedRegion": region}}
+    return statement
 
 
 def _statements(write: Ec2Write, arn: str, cluster_name: str) -> Iterator[Statement]:

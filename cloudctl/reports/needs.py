@@ -10,7 +10,8 @@ def iam_needs(config: Config, previous: Config | None = None) -> Iam:
     if config.cluster_name_from_instance and not config.cluster_name:
         needs.insert(0, Iam(reads=["DescribeInstances"]))
     reads = dict.fromkeys(action for each in needs for action in each.reads)
-    return Iam(list(reads), [write for each in needs for write in each.writes])
+    writes = [write for each in needs for write in each.writes]
+    return Iam(list(reads), writes, [grant for each in needs for grant in each.grants])
 
 
 def api_access(config: Config, lease_namespace: str) -> list[Access]:

@@ -73,6 +73,8 @@ def read_status(transport: Transport, where: Installation) -> dict[str, Any]:
         "heldCount": shown.held_count,
         "retiring": msgspec.to_builtins(shown.retiring),
         "retiringCount": shown.retiring_count,
+        "interrupted": msgspec.to_builtins(shown.interrupted),
+        "interruptedCount": shown.interrupted_count,
         "problems": problems,
     }
 

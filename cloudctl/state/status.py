@@ -43,6 +43,8 @@ class Status(Stored, frozen=True):
     held_count: int = 0
     retiring: tuple[NodeNote, ...] = ()
     retiring_count: int = 0
+    interrupted: tuple[NodeNote, ...] = ()
+    interrupted_count: int = 0
     problems: tuple[str, ...] = ()
 
     def is_fresh(self, now: float) -> bool:

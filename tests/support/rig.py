@@ -3,6 +3,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from cloudctl.config.schema import Config
+from cloudctl.controllers.interruptions.reading import Deleter, Receiver
 from cloudctl.controllers.registry import CONTROLLERS
 from cloudctl.daemon.connections import Connections
 from cloudctl.daemon.publisher import Leader
@@ -58,6 +59,9 @@ class Rig:
         self._timers = [
             each for loop in self.loops.values() for each in loop.sources if isinstance(each, Timer)
         ]
+        sources = [each for loop in self.loops.values() for each in loop.sources]
+        self._receivers = [each for each in sources if isinstance(each, Receiver)][:1]
+        self._deleters = [each for each in sources if isinstance(each, Deleter)]
         self.follow_pause()
         self.sync()
         for loop in self.loops.values():
@@ -102,10 +106,13 @@ class Rig:
         return {each.about: each for each in decisions}
 
     def work(self):
-        """One batch for each controller, on the cache as it is. Returns how many keys were taken."""
+        """One batch for each controller, on the cache as it is. Counts the keys and messages taken."""
         for timer in self._timers:
             timer.poll()
-        taken = sum(worker.step() for worker in self._workers)
+        taken = sum(receiver.step(wait=0) or 0 for receiver in self._receivers)
+        taken += sum(worker.step() for worker in self._workers)
+        for deleter in self._deleters:
+            deleter.step()
         while self.given.events.pending():
             self.given.events.step()
         return taken

@@ -18,6 +18,13 @@
   {{- fail "Retirement relies on lifecycle to delete the Node. Set config.lifecycle.enabled=true." -}}
 {{- end -}}
 
+{{- if and $settings.interruptions (not $settings.hasClusterName) -}}
+  {{- fail "Interruptions completes only the hooks of instances that carry the cluster's tag. Set config.clusterName." -}}
+{{- end -}}
+{{- if and $settings.interruptions (not (include "cloudctl.config" . | fromJson).interruptions.queueUrl) -}}
+  {{- fail "The notices come through an SQS queue. Set config.interruptions.queueUrl." -}}
+{{- end -}}
+
 {{- if or (lt $port 1) (gt $port 65535) -}}
   {{- fail "The probes need a fixed port, from 1 to 65535, in config.metrics.bindAddress. Write it like :10268." -}}
 {{- end -}}

@@ -5,6 +5,7 @@ from typing import get_args
 
 import structlog
 
+from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.lifecycle.cap import DeletionCap
 from cloudctl.controllers.lifecycle.memory import Confirmations, Holds
 from cloudctl.controllers.lifecycle.metrics import LifecycleMetrics
@@ -47,6 +48,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
         node_api: NodeApi,
         events: EventRecorder,
         history: History,
+        hints: Hints,
         cap: DeletionCap,
         metrics: LifecycleMetrics,
         clock: Clock,
@@ -60,11 +62,13 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
         self._confirmations = Confirmations(settings, clock)
         self._cap = cap
         self._history = history
+        self._hints = hints
         self._holds = Holds(metrics.held)
         for evidence in get_args(Evidence):
             metrics.deleted.labels(evidence)
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
+        self._hints.subscribe("state_change", lambda node: queue.add_changed(node.name))
         return [Watch(queue, live, self._informer, self._all_keys, self._on_change)]
 
     def _all_keys(self, at: Snapshot) -> Iterator[Wake]:

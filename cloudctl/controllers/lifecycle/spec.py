@@ -19,6 +19,7 @@ LIFECYCLE = Spec(
         given.node_api,
         given.events,
         given.history,
+        given.hints,
         DeletionCap(given.config.lifecycle, given.state, given.gates.destroy),
         LifecycleMetrics(given.metrics),
         given.clock,

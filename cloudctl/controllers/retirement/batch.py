@@ -15,7 +15,7 @@ from cloudctl.controllers.retirement.windows import next_opening
 from cloudctl.drain.plan import DrainMemory
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Instance
-from cloudctl.model.node import Node
+from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
 from cloudctl.runtime.snapshot import Snapshot
 
 
@@ -122,6 +122,7 @@ def plan_batch(seen: BatchFacts, at: Snapshot) -> dict[str, KeyPlan]:
 def _is_leaving(node: Node, progress: Progress | None) -> bool:
     """A Node stays Ready for a while after its instance is terminated."""
     is_ending = node.retiring is not None and node.retiring.reason in ("Terminating", "Terminated")
+    is_ending |= INTERRUPTION_ANNOTATION in node.annotations
     return is_ending or (progress is not None and (progress.holds_slot or progress.seen_terminated))
 
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.retirement.batch import BatchFacts, Fleet, Idle, KeyPlan, Turn, plan_batch
 from cloudctl.controllers.retirement.decisions import decisions_of
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
@@ -61,6 +62,7 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
         replacements: Replacements,
         steps: Steps,
         history: History,
+        hints: Hints,
         metrics: RetirementMetrics,
         clock: Clock,
     ) -> None:
@@ -73,7 +75,7 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
         self._metrics = metrics
         self._clock = clock
         self._slots = Slots()
-        self._wakes = Wakes(informers, reader, watchlist, self._slots, replacements)
+        self._wakes = Wakes(informers, reader, watchlist, self._slots, replacements, hints)
         self._lock = threading.Lock()
         # For `status`, by Node name: what a key with no retirement under way waits for, and whether too long.
         self._waiting: dict[str, tuple[str, bool]] = {}

@@ -87,7 +87,9 @@ class RetirementPlan:
 
 
 def has_traces(node: Node, instance_id: str) -> bool:
-    return bool(node.retiring or saved_operation(node, instance_id) or cordon.has_our_edits(node))
+    return bool(
+        node.retiring or saved_operation(node, instance_id) or cordon.has_edits_of(node, cordon.RETIREMENT)
+    )
 
 
 def failure(reason: str) -> RetirementPlan:

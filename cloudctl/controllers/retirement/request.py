@@ -139,7 +139,11 @@ class _Cancelling(_Follower):
                 "If that call turns "
                 "out not to have landed, the daemon undoes the retirement."
             )
-        if not (reason or RETIREMENT_ANNOTATION in node.annotations or cordon.has_our_edits(node)):
+        if not (
+            reason
+            or RETIREMENT_ANNOTATION in node.annotations
+            or cordon.has_edits_of(node, cordon.RETIREMENT)
+        ):
             return f"{name}: {'retirement cancelled' if is_requested(self.node) else 'no request to cancel'}"
         if node.is_ignored:
             return f"{name}: request withdrawn, but any cordon stays while it has {IGNORE_ANNOTATION}"

@@ -36,7 +36,9 @@ def needs_slot(node: Node) -> bool:
 
     A failed Node keeps its cordon. If it gave up its slot, one lasting fault would cordon every Node in turn.
     """
-    return RETIREMENT_ANNOTATION in node.annotations or (node.unschedulable and cordon.is_ours(node))
+    return RETIREMENT_ANNOTATION in node.annotations or (
+        node.unschedulable and cordon.is_held_by(node, cordon.RETIREMENT)
+    )
 
 
 class Slots:

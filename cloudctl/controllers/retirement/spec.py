@@ -25,7 +25,15 @@ def _build(given: Dependencies) -> RetirementController:
     steps = Steps(nodes, given.node_api, given.pods, given.ec2, reporter, given.transport.server_now)
     metrics = RetirementMetrics(given.metrics)
     return RetirementController(
-        given.informers, reader, watchlist, replacements, steps, given.history, metrics, given.clock
+        given.informers,
+        reader,
+        watchlist,
+        replacements,
+        steps,
+        given.history,
+        given.hints,
+        metrics,
+        given.clock,
     )
 
 

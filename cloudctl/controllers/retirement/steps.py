@@ -17,7 +17,7 @@ from cloudctl.controllers.retirement.plan import (
     is_in_doubt,
     with_refusals,
 )
-from cloudctl.drain.cordon import set_cordon
+from cloudctl.drain.cordon import RETIREMENT, set_cordon
 from cloudctl.drain.evictions import evict
 from cloudctl.drain.plan import blocking_pods
 from cloudctl.kube.events import Reporter
@@ -137,7 +137,7 @@ class Steps:
 
         api, patched = self._node_api, None
         if plan.action in ("begin", "cordon", "withdraw"):
-            patched = set_cordon(api, node, plan.action != "withdraw", annotations)
+            patched = set_cordon(api, node, RETIREMENT, plan.action != "withdraw", annotations)
         if patched and plan.condition != patched.retiring:
             # The step has been taken and must get its Event, so a conflict here is left to the next pass.
             with suppress(Conflict):

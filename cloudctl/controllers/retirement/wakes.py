@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.retirement.plan import has_traces
 from cloudctl.controllers.retirement.reader import FactReader
 from cloudctl.controllers.retirement.replacements import Replacements
@@ -21,6 +22,8 @@ from cloudctl.runtime.sources import Source, Timer, Wake, Watch
 STATUS_CHECK_PERIOD = 60.0
 # Watching pods would take a right that polling does not. So while pods stop, they are listed this often.
 DRAIN_PERIOD = 1.0
+# However many Health events come, they lead to one scan in this time.
+HINT_PERIOD = 1.0
 # More Nodes than this seldom get a slot at once, and the rest have their polls.
 WAITERS_WOKEN = 200
 
@@ -33,6 +36,7 @@ class Wakes:
         watchlist: Watchlist,
         slots: Slots,
         replacements: Replacements,
+        hints: Hints,
     ) -> None:
         self._informer = informers.nodes
         self._nodes = informers.node_cache
@@ -43,12 +47,16 @@ class Wakes:
         self._has_read_waits = False
         self._awaited: set[str] = set()
         self.slot_freed = threading.Event()
+        self._has_health_news = threading.Event()
+        hints.subscribe("health", lambda node: self._has_health_news.set())
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
-        settings = live.snapshot().config.retirement
+        config = live.snapshot().config
+        settings = config.retirement
         timers = (
             (True, min(DRAIN_PERIOD, settings.poll_period), self._can_move_on),
             (settings.scheduled_events, settings.poll_period, self.scan_events),
+            (settings.scheduled_events and config.interruptions.enabled, HINT_PERIOD, self._scan_on_news),
             (settings.status_checks_after, STATUS_CHECK_PERIOD, self.scan_status_checks),
         )
         watch = Watch(queue, live, self._informer, self._all_keys, self._on_change)
@@ -56,6 +64,12 @@ class Wakes:
 
     def scan_events(self, at: Snapshot) -> list[str]:
         return self._names(self._reader.scan_events()) if at.config.retirement.enabled else []
+
+    def _scan_on_news(self, at: Snapshot) -> list[str]:
+        if not self._has_health_news.is_set():
+            return []
+        self._has_health_news.clear()
+        return self.scan_events(at)
 
     def scan_status_checks(self, at: Snapshot) -> list[str]:
         return self._names(self._reader.scan_status_checks(at.now)) if at.config.retirement.enabled else []

@@ -10,6 +10,7 @@ from cloudctl.aws.inventory import look_up
 from cloudctl.aws.session import AwsSession
 from cloudctl.config.schema import Config
 from cloudctl.controllers.account_check import SAMPLE_SIZE, AccountCheck, sample_ready_nodes
+from cloudctl.controllers.registry import enabled_controllers
 from cloudctl.kube.cluster_info import read_cluster_id
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import ApiError, Denied, Invalid, NotFound
@@ -73,7 +74,7 @@ def check_aws(
         cluster_id = read_cluster_id(transport) if transport else cluster_id
     tag = CLUSTER_TAG_PREFIX + scope.cluster_name
     instance = min(seen, key=lambda each: tag not in each.tags, default=None)
-    reads, writes = iam_needs(config)
+    reads, writes, _ = iam_needs(config)
     fix = "Attach the policy that `cloudctl iam-policy --strict` prints for this config."
     for action in reads:
         yield _check_action(ec2, action, [{}], fix)
@@ -83,6 +84,8 @@ def check_aws(
         # The policy's conditions look at a resource's tags, so a write is tried on a real one.
         trials = (each.trial(instance, cluster_id) for each in writes if instance and each.action == action)
         yield _check_action(ec2, action, list(filter(None, trials)), fix)
+    for spec in enabled_controllers(config):
+        yield from spec.aws_checks(config, session)
 
 
 def _check_region(scope: Scope, nodes: Sequence[Node]) -> Finding:

@@ -76,6 +76,8 @@ class Backend(Protocol):
 
     def set_state(self, instance_id: str, state: str) -> None: ...
 
+    def set_launch_time(self, instance_id: str, seconds: float) -> None: ...
+
     def forget(self, instance_id: str) -> None:
         """Drops a terminated instance."""
 

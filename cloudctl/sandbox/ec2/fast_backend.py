@@ -73,6 +73,9 @@ class FastBackend:
                     del self._attachables[resource_id]
                     self._tags.pop(resource_id, None)
 
+    def set_launch_time(self, instance_id: str, seconds: float) -> None:
+        self._instances[instance_id].launched_at = seconds
+
     def forget(self, instance_id: str) -> None:
         del self._instances[instance_id]
         self._tags.pop(instance_id, None)

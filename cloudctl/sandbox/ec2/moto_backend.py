@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
-from datetime import UTC
+from datetime import UTC, datetime
 from typing import Any
 
 from moto.ec2.exceptions import EC2ClientError
@@ -134,6 +134,9 @@ class MotoBackend:
         elif state == "running" and not model.public_ip:
             model.start()
         model.instance_state.name, model.instance_state.code = state, STATE_CODES[state]
+
+    def set_launch_time(self, instance_id: str, seconds: float) -> None:
+        self._instances[instance_id].launch_time = datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
 
     def forget(self, instance_id: str) -> None:
         model = self._instances.pop(instance_id)

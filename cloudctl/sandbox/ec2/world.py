@@ -140,10 +140,17 @@ class World:
         with self.lock:
             if (before := self.state(instance_id)) != state:
                 self.backend.set_state(self._live_instance(instance_id).id, state)
+                if before == "stopped" and state in ("pending", "running"):
+                    self.set_launch_time(instance_id, time.time())
                 self.lag.note_state_change(instance_id, before)
                 self.state_reasons.pop(instance_id, None)
             if reason:
                 self.state_reasons[instance_id] = reason
+
+    def set_launch_time(self, instance_id: str, seconds: float) -> None:
+        """EC2 renews it at each start."""
+        with self.lock:
+            self.backend.set_launch_time(instance_id, seconds)
 
     def expire(self, instance_id: str) -> None:
         """Gone for good, as an instance is about an hour after its termination."""

@@ -1,0 +1,1 @@
+"""Drains a Node before AWS takes its instance."""

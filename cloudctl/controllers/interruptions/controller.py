@@ -1,0 +1,229 @@
+"""The interruptions controller. `wakes.py` explains its two kinds of key.
+
+A drain takes minutes, and the worker must not wait for it. So each pass takes one step, and queues the key
+again.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+from cloudctl.controllers.interruptions.batch import InstanceFacts, InstancePlan, plan_instance
+from cloudctl.controllers.interruptions.decisions import decisions_of
+from cloudctl.controllers.interruptions.hooks import Hooks
+from cloudctl.controllers.interruptions.inbox import Held, Inbox
+from cloudctl.controllers.interruptions.intake import IntakePlan, plan_intake
+from cloudctl.controllers.interruptions.nodes import InterruptedNodes, Outdated
+from cloudctl.controllers.interruptions.plan import BLOCKED_PERIOD, IDLE_PERIOD
+from cloudctl.controllers.interruptions.reader import FactReader
+from cloudctl.controllers.interruptions.record import has_traces
+from cloudctl.controllers.interruptions.steps import Steps
+from cloudctl.controllers.interruptions.wakes import INTAKE, Wakes
+from cloudctl.drain.plan import DrainMemory
+from cloudctl.kube.node_cache import NodeCache
+from cloudctl.model.decision import Decision
+from cloudctl.model.errors import ApiError, WriteRefused
+from cloudctl.model.node import Node
+from cloudctl.model.notes import Notes
+from cloudctl.runtime.clock import Clock
+from cloudctl.runtime.controller import Controller, PreviewKeys
+from cloudctl.runtime.queue import WorkQueue
+from cloudctl.runtime.snapshot import LiveConfig, Snapshot
+from cloudctl.runtime.sources import Source
+from cloudctl.runtime.threads import chunks, in_parallel
+from cloudctl.runtime.worker import After, NextTick, Outcome, Postpone, Retry
+
+# A burst of notices is over once no cordon has been tried for this long.
+QUIET = 0.25
+# Drains wait at most this long for a burst to be over.
+LONGEST_BURST = 10.0
+# Each draining Node costs a list of its pods, so with many of them each is looked at less often.
+LISTS_PER_SECOND = 50
+
+
+class IntakeFacts(NamedTuple):
+    held: Sequence[Held]
+    claimants: Sequence[Node]
+
+
+class Intake(NamedTuple):
+    held: Sequence[Held]
+    plan: IntakePlan
+
+
+Seen: TypeAlias = Mapping[str, IntakeFacts | InstanceFacts]
+Plan: TypeAlias = Intake | InstancePlan
+
+
+class InterruptionsController(Controller[Seen, Plan]):
+    # Small, so that a new drain waits for few others.
+    batch_size = 50
+    new_batch_size = 100
+    linger = 0.005
+
+    def __init__(
+        self,
+        cache: NodeCache,
+        nodes: InterruptedNodes,
+        inbox: Inbox,
+        hooks: Hooks,
+        wakes: Wakes,
+        reader: FactReader,
+        steps: Steps,
+        clock: Clock,
+    ) -> None:
+        self._cache = cache
+        self._nodes = nodes
+        self._inbox = inbox
+        self._hooks = hooks
+        self._wakes = wakes
+        self._reader = reader
+        self._steps = steps
+        self._clock = clock
+        self._lock = threading.Lock()
+        # These three are by instance ID. The first two then go by Node name.
+        self._drains: dict[str, Mapping[str, DrainMemory]] = {}
+        self._reasons: dict[str, Mapping[str, str]] = {}
+        self._known: set[str] = set()  # those whose record this leader wrote, or found when it took over
+        self._burst_began = self._cordoned_at = -math.inf
+
+    def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
+        self._queue = queue
+        return self._wakes.sources(queue, live)
+
+    def start(self, at: Snapshot) -> None:
+        inherited = at.scope.covered(filter(has_traces, self._cache.all()))
+        self._known.update(named.instance_id for _, named in inherited)
+
+    def notes(self) -> Notes:
+        with self._lock:
+            reasons = {name: why for each in self._reasons.values() for name, why in each.items()}
+        return Notes(interrupted=reasons, problems=self._hooks.problems())
+
+    def observe(self, keys: list[str], at: Snapshot) -> Seen:
+        seen: dict[str, IntakeFacts | InstanceFacts] = {
+            key: IntakeFacts(self._inbox.of(instance_id), self._nodes.claiming(instance_id))
+            for key in keys
+            if (instance_id := key.removeprefix(INTAKE)) != key
+        }
+        if instance_ids := [key for key in keys if key not in seen]:
+            self._wait_for_cordons()
+            with self._lock:
+                drains = {each: self._drains.get(each, {}) for each in instance_ids}
+            seen |= self._reader.read(drains, at)
+        return seen
+
+    def _wait_for_cordons(self) -> None:
+        """A pod that is evicted before the burst's last cordon could be put on a Node that is going too."""
+        while (
+            left := min(self._cordoned_at + QUIET, self._burst_began + LONGEST_BURST)
+            - self._clock.monotonic()
+        ) > 0:
+            self._clock.sleep(left)
+
+    def plan(self, seen: Seen, at: Snapshot) -> dict[str, Plan]:
+        plans: dict[str, Plan] = {}
+        for key, facts in seen.items():
+            if isinstance(facts, InstanceFacts):
+                plans[key] = plan_instance(facts, at)
+                continue
+            instance_id, notices = key.removeprefix(INTAKE), [each.notice for each in facts.held]
+            planned = plan_intake(
+                instance_id, notices, facts.claimants, at.scope, at.config.interruptions, at.now
+            )
+            plans[key] = Intake(facts.held, planned)
+        return plans
+
+    def record(self, keys: list[str], plans: Mapping[str, Plan], at: Snapshot) -> dict[str, Outcome]:
+        outcomes: dict[str, Outcome] = {}
+        for key, plan in plans.items():
+            if isinstance(plan, Intake):
+                continue
+            with self._lock:
+                if plan.nodes:
+                    self._reasons[key] = {each.node.name: each.reason for each in plan.nodes}
+                    self._drains[key] = {each.node.name: each.memory for each in plan.nodes}
+                else:
+                    self._reasons.pop(key, None)
+                    self._drains.pop(key, None)
+                    self._known.discard(key)
+                slowest = min(len(self._drains) / LISTS_PER_SECOND, BLOCKED_PERIOD)
+            delays = [each.look_again_in for each in plan.nodes if each.look_again_in is not None]
+            delay = min(delays, default=IDLE_PERIOD)
+            if error := plan.error:
+                outcomes[key] = Retry(error, at_most=BLOCKED_PERIOD)
+            elif delay < IDLE_PERIOD:
+                outcomes[key] = After(max(delay, slowest))
+            elif delays or any(not each.fate for each in plan.hooks):
+                outcomes[key] = NextTick(IDLE_PERIOD)
+        return outcomes
+
+    def apply(self, plans: Mapping[str, Plan], at: Snapshot) -> dict[str, Outcome]:
+        intakes = {key: each for key, each in plans.items() if isinstance(each, Intake)}
+        outcomes = _attempt_all({key: partial(self._take_in, each) for key, each in intakes.items()})
+        # The watch does this too, but it may be down.
+        moving_on = (each.plan for key, each in intakes.items() if key not in outcomes)
+        self._queue.add(each.instance_id for each in moving_on if each.cordons or None in each.fates)
+
+        instances = {key: each for key, each in plans.items() if isinstance(each, InstancePlan)}
+        nodes = [(key, each) for key, plan in instances.items() for each in plan.nodes]
+        moved = self._steps.move_pods([each for _, each in nodes if each.evict or each.delete])
+        for key, each in nodes:
+            self._steps.announce(key, each)
+            if each.node.name in moved:
+                with self._lock:
+                    self._drains[key] = {**self._drains[key], each.node.name: moved[each.node.name]}
+        return outcomes | _attempt_all(
+            {
+                key: partial(self._steps.follow_up, key, plan, key in self._known)
+                for key, plan in instances.items()
+                if plan.hooks or any(each.cordon or each.release for each in plan.nodes)
+            }
+        )
+
+    def _take_in(self, intake: Intake) -> None:
+        if not intake.plan.cordons:
+            return self._steps.take_in(intake.plan, intake.held)
+        self._note_cordon()
+        self._steps.take_in(intake.plan, intake.held)
+        self._note_cordon()
+        self._known.add(intake.plan.instance_id)
+        return None
+
+    def _note_cordon(self) -> None:
+        with self._lock:
+            now = self._clock.monotonic()
+            if now > self._cordoned_at + QUIET:
+                self._burst_began = now
+            self._cordoned_at = now
+
+    def keys_to_preview(self, at: Snapshot) -> PreviewKeys:
+        nodes = [node for node in self._cache.all() if at.only_about in (None, node.name)]
+        ids = dict.fromkeys(named.instance_id for _, named in at.scope.covered(nodes))
+        return PreviewKeys(chunks(ids, 1000), at.scope.left_out(nodes))
+
+    def describe(self, key: str, plan: Plan, at: Snapshot) -> list[Decision]:
+        if isinstance(plan, Intake):
+            return []  # whoever only describes has received no message
+        decided = list(decisions_of(key, plan))
+        others = {node.name for node in self._cache.claiming(key) if at.scope.covers(node)}
+        others -= {each.about for each in decided}
+        return decided + [Decision(name, "the Node has no interruption notice") for name in sorted(others)]
+
+
+def _attempt_all(writes: Mapping[str, Callable[[], None]]) -> dict[str, Outcome]:
+    """Makes them side by side. Returns what to do with each key whose write failed."""
+
+    def attempt(write: Callable[[], None]) -> Outcome | None:
+        try:
+            write()
+        except Outdated:
+            return Postpone()
+        except (ApiError, WriteRefused) as error:
+            return Retry(error, at_most=BLOCKED_PERIOD)
+        return None
+
+    failures = zip(writes, in_parallel(attempt, list(writes.values())), strict=True)
+    return {key: outcome for key, outcome in failures if outcome is not None}

@@ -1,0 +1,154 @@
+"""The next step for a Node that has a notice. It follows from the Node, so any leader can take it. Pure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from cloudctl.controllers.interruptions.notice import SPARED_AFTER, Hook
+from cloudctl.controllers.interruptions.record import Entry, Record, Unusable
+from cloudctl.controllers.interruptions.settings import InterruptionsConfig
+from cloudctl.drain.evictions import is_by_budget
+from cloudctl.drain.plan import Drain, DrainMemory, blocking_pods, next_step
+from cloudctl.model.durations import format_duration
+from cloudctl.model.errors import ApiError
+from cloudctl.model.instance import Answer, Instance, Unknown
+from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
+from cloudctl.model.pause import PAUSED
+from cloudctl.model.pod import Pod
+
+VOLUME_TIMEOUT = 120.0
+# How often a Node is looked at: while its pods stop, while a budget refuses one, and otherwise.
+BUSY_PERIOD, BLOCKED_PERIOD, IDLE_PERIOD = 1.0, 5.0, 30.0
+# A pod must be told to stop this long before its grace period would reach the deadline.
+MARGIN = 10.0
+# A Node stays Ready for about this long after its instance has gone.
+READY_LAG = 60.0
+# No instance stops and is back sooner than this after its notice.
+QUICKEST_RESTART = 20.0
+
+
+class NodeFacts(NamedTuple):
+    node: Node
+    record: Record | Unusable | None
+    # Read only while it `is_draining`.
+    pods: Sequence[Pod] | ApiError = ()
+    memory: DrainMemory = DrainMemory()
+
+
+@dataclass(frozen=True)
+class NodePlan:
+    node: Node
+    reason: str
+    record: Record | None = None
+    is_doubtful: bool = False
+    cordon: bool = False
+    release: bool = False
+    evict: tuple[Pod, ...] = ()
+    delete: tuple[Pod, ...] = ()
+    is_drained: bool = False
+    # AWS may not take the instance at all, so a plain pause stops the drain.
+    is_optional: bool = False
+    # The hooks that need not wait for this Node any longer, each with the reason.
+    lets_go: Mapping[Hook, str] = field(default_factory=dict)
+    memory: DrainMemory = field(default_factory=DrainMemory)
+    look_again_in: float | None = None
+    error: ApiError | None = None
+
+
+def leading_entry(record: Record, now: float) -> Entry:
+    """The notice that sets the pace. A recommendation's deadline is only ours, so any other goes first."""
+    return min(
+        record.entries, key=lambda each: (not each.stands(now), each.kind == "rebalance", each.deadline)
+    )
+
+
+def is_draining(record: Record, settings: InterruptionsConfig, now: float) -> bool:
+    lead = leading_entry(record, now)
+    return lead.stands(now) and (lead.kind != "rebalance" or settings.rebalance == "drain")
+
+
+def may_live_on(node: Node, record: Record, now: float) -> bool:
+    """Whether EC2 is worth asking. As a rule the Node is gone before this is true."""
+    lead = leading_entry(record, now)
+    has_turned_ready = (node.ready_changed or 0.0) > max(
+        each.time for each in record.entries
+    ) + QUICKEST_RESTART
+    return not lead.stands(now) or (node.is_ready and (has_turned_ready or now > lead.deadline + READY_LAG))
+
+
+def plan_node(
+    facts: NodeFacts, answer: Answer | None, settings: InterruptionsConfig, now: float, is_paused: bool
+) -> NodePlan:
+    node, record = facts.node, facts.record
+    if record is None:
+        return NodePlan(node, f"the annotation {INTERRUPTION_ANNOTATION} has been removed", release=True)
+    if isinstance(record, Unusable):
+        why = f"the annotation {INTERRUPTION_ANNOTATION} {record.why}, so the Node is left as it is"
+        return NodePlan(node, why, is_doubtful=True)
+    if spared := _why_spared(node, record, answer, now):
+        return NodePlan(node, spared, record, release=True)
+    lead = leading_entry(record, now)
+    timed_out = {
+        hook: "the drain has not ended within drainTimeout"
+        for each in record.entries
+        if (hook := each.waiting_hook) and now >= each.deadline
+    }
+    plan = NodePlan(
+        node, str(lead), record, lets_go=timed_out, memory=facts.memory, look_again_in=IDLE_PERIOD
+    )
+    if not lead.stands(now):
+        error = answer.error if isinstance(answer, Unknown) else None
+        return replace(plan, reason=f"{lead}; the cordon stays until EC2 shows it running", error=error)
+    if not node.unschedulable:
+        return replace(plan, reason=f"{lead}; the Node is not cordoned", cordon=True, look_again_in=0.0)
+    if not is_draining(record, settings, now):
+        return replace(plan, reason=f"{lead}; cordoned, and not drained")
+    if is_paused and lead.kind == "rebalance":
+        return replace(plan, reason=f"{lead}; the drain waits, because {PAUSED}")
+    if answer is None and now > lead.deadline and may_live_on(node, record, now):
+        return replace(plan, reason=f"{lead}; asking EC2 whether the instance is back after a stop")
+    if isinstance(facts.pods, ApiError):
+        return replace(plan, reason=f"{lead}; cannot list the pods: {facts.pods}", error=facts.pods)
+    return _plan_drain(plan, record, facts.pods, settings, now)
+
+
+def _why_spared(node: Node, record: Record, answer: Answer | None, now: float) -> str:
+    if not (isinstance(answer, Instance) and answer.state == "running"):
+        return ""
+    # EC2 renews the launch time at each start. The other two times are cut to the second.
+    if answer.launched > max(node.created, *(each.time for each in record.entries)) + 1:
+        return "the instance is back after a stop"
+    if not any(each.stands(now) for each in record.entries):
+        return f"the instance still runs {format_duration(SPARED_AFTER)} after its deadline"
+    return ""
+
+
+def _plan_drain(
+    plan: NodePlan, record: Record, pods: Sequence[Pod], settings: InterruptionsConfig, now: float
+) -> NodePlan:
+    lead = leading_entry(record, now)
+    drain = Drain(record.cordoned_at, 0.0, VOLUME_TIMEOUT, plan.memory)
+    step = next_step(plan.node, pods, drain, now)
+    if not step.waits_for:
+        hooks = {hook: "the Node is drained" for each in record.entries if (hook := each.waiting_hook)}
+        return replace(plan, reason=f"{lead}; drained", is_drained=True, lets_go=hooks, memory=step.memory)
+
+    # The instance goes at the deadline, so a critical pod cannot wait for the others beyond its last chance.
+    running = [pod for pod in blocking_pods(plan.node, pods, drain, now) if pod.gone_by is None]
+    last_chances = {pod: lead.deadline - pod.grace_period - MARGIN for pod in running}
+    due = [] if lead.kind == "rebalance" else [pod for pod in running if now >= last_chances[pod]]
+    refusals = step.memory.refusals
+    delete = [pod for pod in due if settings.delete_at_deadline and is_by_budget(refusals.get(pod.uid, ""))]
+    evict = [pod for pod in dict.fromkeys((*step.evict, *due)) if pod not in delete]
+    is_blocked = any(pod.uid in refusals for pod in evict)
+    period = BLOCKED_PERIOD if is_blocked or not step.pods else BUSY_PERIOD
+    coming = [when - now for when in (*last_chances.values(), *(each.deadline for each in record.entries))]
+    return replace(
+        plan,
+        reason=f"{lead}; waiting for {step.waits_for}",
+        evict=tuple(evict),
+        delete=tuple(delete),
+        is_optional=lead.kind == "rebalance",
+        memory=step.memory,
+        look_again_in=min((period, *(each for each in coming if each > 0))),
+    )

@@ -1,0 +1,68 @@
+"""The config's `interruptions` section."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from cloudctl.config import values
+from cloudctl.config.problems import ConfigProblem, quoted
+from cloudctl.config.section import MINUTE, ControllerSection
+
+_QUEUE_URL = r"https?://[!-.0-~]+/([0-9]{12})/([-A-Za-z0-9_]{1,80}(?:\.fifo)?)"
+_EXAMPLE = "https://sqs.us-east-1.amazonaws.com/123456789012/NAME"
+# Auto Scaling ends a hook after this long, whatever its heartbeats.
+_LONGEST_HOOK = 48 * 60 * MINUTE
+
+
+def _queue_url(text: str) -> str:
+    if text and not re.fullmatch(_QUEUE_URL, text):
+        what = "a queue's ARN, not its URL" if text.startswith("arn:") else "not a queue's URL"
+        raise ValueError(f"{quoted(text)} is {what}. Write it like {_EXAMPLE}")
+    return text
+
+
+QueueUrl = Annotated[
+    str, AfterValidator(_queue_url), values.described("string", "URL", pattern=f"^(?:{_QUEUE_URL})?$")
+]
+
+
+class InterruptionsConfig(ControllerSection):
+    enabled: bool = Field(
+        default=False,
+        description="Cordon and drain Nodes on AWS's Spot and scale-in notices. Needs a cluster name and "
+        "`queueUrl`.",
+    )
+    queue_url: QueueUrl = Field(
+        default="", description="The SQS queue that gets the notices. Nothing else may read from it."
+    )
+    rebalance: Literal["report", "cordon", "drain"] = Field(
+        default="report", description="What a rebalance recommendation leads to. `report` is only an Event."
+    )
+    drain_timeout: values.Period = Field(
+        default=15 * MINUTE,
+        description="How long a scale-in waits for the drain. After that its hook is completed all the same. "
+        "Spot has its own deadline.",
+    )
+    delete_at_deadline: bool = Field(
+        default=False,
+        description="Delete a pod that a disruption budget still holds, in time for its own grace period.",
+    )
+
+    @property
+    def queue(self) -> tuple[str, str]:
+        """Its account and its name."""
+        account, name = self.queue_url.split("/")[-2:]
+        return account, name
+
+    def _conflicts(self) -> Iterator[ConfigProblem]:
+        if self.enabled and not self.queue_url:
+            yield ConfigProblem(
+                ("enabled",),
+                "the notices come through an SQS queue. Set queueUrl; `cloudctl queue-template` makes one",
+            )
+        if self.drain_timeout > _LONGEST_HOOK:
+            yield ConfigProblem(
+                ("drainTimeout",), "no lifecycle hook waits longer than 48h. Write it like 15m"
+            )

@@ -1,0 +1,81 @@
+"""What interruptions needs."""
+
+from collections.abc import Iterable
+
+from cloudctl.aws.autoscaling import AutoScaling
+from cloudctl.aws.sqs import Sqs
+from cloudctl.config.schema import Config
+from cloudctl.controllers.interruptions.checks import check_queue
+from cloudctl.controllers.interruptions.controller import InterruptionsController
+from cloudctl.controllers.interruptions.hooks import Hooks
+from cloudctl.controllers.interruptions.inbox import Inbox
+from cloudctl.controllers.interruptions.instances import InstanceReader
+from cloudctl.controllers.interruptions.metrics import InterruptionMetrics
+from cloudctl.controllers.interruptions.nodes import InterruptedNodes
+from cloudctl.controllers.interruptions.reader import FactReader
+from cloudctl.controllers.interruptions.reading import QueueHealth
+from cloudctl.controllers.interruptions.steps import Steps
+from cloudctl.controllers.interruptions.wakes import Wakes
+from cloudctl.controllers.spec import Dependencies, Spec
+from cloudctl.kube.events import Reporter
+from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
+from cloudctl.model.permissions import Access, Grant, Iam
+
+
+def _build(given: Dependencies) -> InterruptionsController:
+    cache, clock, metrics = given.informers.node_cache, given.clock, InterruptionMetrics(given.metrics)
+    nodes = InterruptedNodes(cache, given.node_api)
+    given.informers.nodes.subscribe(nodes.on_change)
+    inbox, instances = Inbox(metrics.notices), InstanceReader(given.ec2)
+    hooks = Hooks(AutoScaling(given.aws, given.gates.write), clock)
+    sqs = Sqs(given.aws, given.config.interruptions.queue_url, given.gates.write)
+    health = QueueHealth(metrics.queue_failing)
+    wakes = Wakes(given.informers, sqs, inbox, health, hooks, instances, given.hints, given.account, clock)
+    reporter = Reporter(given.events, "interruptions")
+    steps = Steps(nodes, given.transport, given.gates, inbox, hooks, reporter, given.history, metrics)
+    reader = FactReader(nodes, given.pods, inbox, hooks, instances)
+    return InterruptionsController(cache, nodes, inbox, hooks, wakes, reader, steps, clock)
+
+
+def _iam(config: Config, previous: Config | None) -> Iam:
+    account, name = config.interruptions.queue
+    hook_calls = ["CompleteLifecycleAction", "RecordLifecycleActionHeartbeat"]
+    groups = "autoScalingGroup:*:autoScalingGroupName/*"
+    return Iam(
+        reads=["DescribeInstances"],
+        grants=[
+            # DeleteMessage allows the batch call too. Only `check` reads the attributes.
+            Grant("Notices", "sqs", ["ReceiveMessage", "DeleteMessage", "GetQueueAttributes"], name, account),
+            Grant("Hooks", "autoscaling", hook_calls, groups, needs_cluster_tag=True),
+            Grant("HookTimeouts", "autoscaling", ["DescribeLifecycleHooks"]),
+        ],
+    )
+
+
+def _while_off(nodes: Iterable[Node]) -> str:
+    names = [node.name for node in nodes if INTERRUPTION_ANNOTATION in node.annotations]
+    if not names:
+        return ""
+    who = f"{min(names)} and {len(names) - 1:,} more have" if len(names) > 1 else f"{names[0]} has"
+    return (
+        f"{who} the annotation {INTERRUPTION_ANNOTATION}, but interruptions are off, so nothing drains the "
+        "Node or takes its cordon off"
+    )
+
+
+INTERRUPTIONS = Spec(
+    name="interruptions",
+    settings=lambda config: config.interruptions,
+    build=_build,
+    metrics=InterruptionMetrics,
+    iam=_iam,
+    aws_checks=check_queue,
+    while_off=_while_off,
+    rbac=[
+        Access("get", "nodes"),
+        Access("patch", "nodes"),
+        Access("list", "pods"),
+        Access("create", "pods/eviction"),
+    ],
+    rbac_if_set={"deleteAtDeadline": [Access("delete", "pods")]},
+)

@@ -1,0 +1,222 @@
+"""Scale-in notices and their lifecycle hooks."""
+
+import json
+
+import pytest
+
+from cloudctl.model.timestamps import format_time
+from cloudctl.sandbox import notices
+from tests.interruptions.support import RECORD, calls, kinds_on, record_of
+from tests.retirement.fleet import CLUSTER_TAG
+
+pytestmark = pytest.mark.ec2("fast")
+
+QUIET = {"tagging": {"enabled": False}}
+
+
+@pytest.fixture
+def node(world):
+    node = world.add()
+    node.add_pod("web")
+    return node
+
+
+def forge(world, member, hook, instance_id=None):
+    """The record that a kubelet would write to have this hook completed at once."""
+    now = format_time(world.clock.now())
+    notice = {"kind": "scale_in", "time": now, "deadline": now}
+    notice["hook"] = {"group": hook.group, "name": hook.name, "token": hook.token}
+    record = {
+        "version": 1,
+        "instanceId": instance_id or member.instance,
+        "cordonedAt": now,
+        "notices": [notice],
+    }
+    member.annotate(RECORD, json.dumps(record))
+
+
+@pytest.mark.parametrize("via", ["eventbridge", "direct", "sns"])
+def test_the_hook_gets_heartbeats_until_the_node_is_drained(world, node, ec2, via):
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance, via, timeout=30)
+    world.run_for(70, step=5)
+    assert (node.cordoned, world.evicted(), hook.result, world.queue.bodies()) == (True, {"web"}, None, [])
+    world.stop_evicted_pods()
+    world.run_for(3)
+    assert (hook.result, record_of(node)["notices"][0]["hook"]["ended"]) == ("CONTINUE", True)
+    assert world.history() == ["interruption", "hook-completed"]
+    assert (node.events[-1], ec2.count(), ec2.writes()) == ("LifecycleHookCompleted", 1, [])
+
+
+def test_heartbeats_are_as_rare_as_the_hooks_timeout_allows(world, node, ec2):
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance, timeout=600)
+    world.run_for(300, step=20)
+    assert (hook.heartbeats, len(calls(ec2, "DescribeLifecycleHooks"))) == (3, 1)
+
+
+def test_with_no_right_to_read_the_timeout_the_shortest_is_assumed(world, node, ec2):
+    ec2.faults.fail("DescribeLifecycleHooks", "AccessDenied")
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance, timeout=30)
+    world.run_for(70, step=5)
+    assert (hook.result, len(calls(ec2, "DescribeLifecycleHooks"))) == (None, 1)
+
+
+def test_the_hook_is_completed_at_drain_timeout_and_the_budget_stands(world, node):
+    world.add_budget()
+    world.lead(QUIET, drainTimeout="1m")
+    hook = world.scale_in(node.instance, timeout=30)
+    world.run_for(55, step=5)
+    assert hook.result is None
+    world.run_for(10, step=2.5)
+    assert (hook.result, world.evicted()) == ("CONTINUE", set())
+
+
+def test_the_hook_waits_for_volumes_to_detach(world):
+    node = world.add()
+    node.set_volumes(["vol-1"])
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance)
+    world.run_for(20, step=5)
+    assert hook.result is None
+    node.set_volumes([])
+    world.run_for(2)
+    assert hook.result == "CONTINUE"
+
+
+def test_a_successor_finishes_it(world, node):
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance, timeout=30)
+    world.run_for(2)
+    world.clock.advance(20)
+    world.lead(QUIET)
+    world.run_for(40, step=5)
+    assert hook.result is None
+    world.stop_evicted_pods()
+    world.run_for(3)
+    assert hook.result == "CONTINUE"
+
+
+def test_a_second_kind_makes_one_drain_by_the_earliest_deadline_and_both_hooks_are_completed(world, node):
+    world.add_budget()
+    world.lead(QUIET, deleteAtDeadline=True)
+    hooks = [world.scale_in(node.instance, name=name) for name in ("drain", "another")]
+    world.run_for(2)
+    world.spot(node, age=75)
+    world.run_for(10, step=2)
+    assert (kinds_on(node), world.evicted()) == (["scale_in", "scale_in", "spot"], {"web"})
+    world.stop_evicted_pods()
+    world.run_for(3)
+    assert [each.result for each in hooks] == ["CONTINUE", "CONTINUE"]
+
+
+def test_one_hook_by_three_routes_is_completed_once(world, ec2):
+    node = world.add()
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance)
+    world.send(notices.scale_in, hook, "direct")
+    world.run_for(3)
+    world.send(notices.scale_in, hook, "sns")
+    world.run_for(3)
+    assert (hook.result, len(calls(ec2, "CompleteLifecycleAction"))) == ("CONTINUE", 1)
+    assert (world.counted("scale_in", "duplicate"), kinds_on(node)) == (2, ["scale_in"])
+
+
+@pytest.mark.parametrize(
+    ("tags", "result", "outcome"),
+    [
+        pytest.param({CLUSTER_TAG: "owned"}, "CONTINUE", "completed", id="our tag"),
+        pytest.param({"kubernetes.io/cluster/other": "owned"}, None, "not_ours", id="another cluster's"),
+        pytest.param({}, None, "not_ours", id="no tag"),
+    ],
+)
+def test_a_hook_whose_instance_has_no_node_goes_by_the_tag(world, ec2, tags, result, outcome):
+    (instance,) = ec2.launch(tags=tags)
+    world.lead(QUIET)
+    hook = world.scale_in(instance)
+    world.run_for(1.5, step=0.5)
+    assert (hook.result, world.counted("scale_in", outcome), world.queue.bodies()) == (result, 1, [])
+
+
+def test_the_message_of_a_hook_with_no_node_stays_until_the_hook_is_completed(world, ec2):
+    (instance,) = ec2.launch(tags={CLUSTER_TAG: "owned"})
+    world.lead(QUIET)
+    hook = world.scale_in(instance)
+    for action in ("DescribeInstances", "CompleteLifecycleAction"):
+        ec2.faults.clear()
+        ec2.faults.fail(action, "AccessDenied")
+        world.run_for(20, step=2)
+        assert (hook.result, len(world.queue.bodies())) == (None, 1)
+        assert "AccessDenied" in world.problems()[0]
+    ec2.faults.clear()
+    world.run_for(6)
+    assert (hook.result, world.queue.bodies(), world.problems()) == ("CONTINUE", [], [])
+
+
+def test_the_hook_of_a_node_that_is_not_selected_is_left(world):
+    node = world.add()
+    world.lead({**QUIET, "nodeSelector": "pool=ours"})
+    hook = world.scale_in(node.instance)
+    world.run_for(3)
+    assert (hook.result, node.untouched, world.queue.bodies()) == (None, True, [])
+
+
+@pytest.mark.parametrize("has_pod", [True, False], ids=["found by a heartbeat", "found by completing"])
+def test_a_hook_that_has_ended_is_done_with_no_error(world, ec2, logs, has_pod):
+    node = world.add()
+    if has_pod:
+        node.add_pod("web")
+    hook = world.scale_in(node.instance, timeout=30)
+    world.clock.advance(31)
+    leader = world.lead(QUIET)
+    world.run_for(20, step=2)
+    assert (hook.result, record_of(node)["notices"][0]["hook"]["ended"]) == ("TIMEOUT", True)
+    assert len(calls(ec2, "RecordLifecycleActionHeartbeat", "CompleteLifecycleAction")) == 1
+    assert [each["event"] for each in logs if each["log_level"] in ("warning", "error")] == [
+        "InterruptionNotice"
+    ]
+    for action in ("RecordLifecycleActionHeartbeat", "CompleteLifecycleAction"):
+        assert leader.metric("cloudprovider_aws_api_request_errors_total", request=action) == 0
+
+
+def test_a_hook_is_completed_when_its_node_is_deleted_in_the_middle_of_the_drain(world, node, cluster):
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance)
+    world.run_for(2)
+    cluster.delete_node(node.name)
+    world.run_for(3)
+    assert hook.result == "CONTINUE"
+
+
+class TestAKubeletsOwnRecord:
+    def test_it_drains_only_its_own_node(self, world, node):
+        victim = world.add()
+        hook = world.ec2.autoscaling.begin_termination(victim.instance)
+        world.lead(QUIET)
+        forge(world, node, hook)
+        world.run_for(4)
+        assert (node.cordoned, world.evicted()) == (True, {"web"})
+        forge(world, node, hook, victim.instance)
+        world.run_for(4)
+        assert (hook.result, hook.heartbeats, victim.untouched, world.history()) == (None, 0, True, [])
+
+    @pytest.mark.parametrize("victim_has_notice", [True, False])
+    def test_naming_another_nodes_instance_does_not_end_that_nodes_wait(self, world, node, victim_has_notice):
+        world.lead(QUIET)
+        hook = world.ec2.autoscaling.begin_termination(node.instance)
+        if victim_has_notice:
+            world.send(notices.scale_in, hook)
+            world.run_for(2)
+        world.cluster.add_node("impostor", world.ec2.provider_id(node.instance))
+        forge(world, type(node)(world, "impostor", node.instance), hook)
+        world.run_for(4)
+        assert hook.result is None
+
+    def test_naming_another_clusters_instance_does_not_complete_its_hook(self, world):
+        impostor = world.add(tags={"kubernetes.io/cluster/other": "owned"})
+        hook = world.ec2.autoscaling.begin_termination(impostor.instance)
+        world.lead(QUIET)
+        forge(world, impostor, hook)
+        world.run_for(4)
+        assert (hook.result, impostor.events[-1]) == (None, "LifecycleHookLeft")

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from cloudctl.cli.sandbox_actions import MOST_INSTANCES, image, launch, start, stop, terminate
+from cloudctl.cli.sandbox_actions import MOST_INSTANCES, image, interrupt, launch, start, stop, terminate
 from cloudctl.model.errors import CloudctlError, ConfigError
 
 if TYPE_CHECKING:
     from cloudctl.sandbox.playground import GroupOptions, Mischief
 
 sandbox_app = typer.Typer(subcommand_metavar="[COMMAND [ARGS]...]")
-for _command in (launch, stop, start, terminate, image):
+for _command in (launch, stop, start, terminate, interrupt, image):
     sandbox_app.command()(_command)
 
 
@@ -50,7 +50,7 @@ def sandbox(
 ) -> None:
     """Run a local cluster and EC2, with the daemon on them.
 
-    A real Kubernetes control plane, stand-in kubelets, and moto for EC2, all on loopback. It prints the
+    A real Kubernetes control plane, stand-in kubelets, and moto for AWS, all on loopback. It prints the
     environment for kubectl, the AWS CLI and the commands below, and stops everything on Ctrl-C. It needs the
     sandbox extra.
 
@@ -112,7 +112,9 @@ def _serve(config: Path | None, mischief: "Mischief", group: "GroupOptions") -> 
     settings = source.parse(content)
     configure_logs(settings.log.level, settings.log.format)
     print("Starting Kubernetes and EC2 ...", file=sys.stderr)
-    with playground(settings, mischief, group) as (local, kubectl_folder):
+    with playground(settings, mischief, group) as (local, queue_url, kubectl_folder):
+        source.queue_url = queue_url
+        settings = source.parse(content)
         environment = isolated_environment(local)
         os.environ.clear()
         os.environ.update(environment)
@@ -121,11 +123,15 @@ def _serve(config: Path | None, mischief: "Mischief", group: "GroupOptions") -> 
         daemon = Daemon(Connections.open(settings, ClusterRef()), stopping, watcher)
         print("# For kubectl, the AWS CLI and cloudctl in another shell. Ctrl-C stops it all.")
         print("unset AWS_PROFILE AWS_SESSION_TOKEN AWS_ENDPOINT_URL_EC2 AWS_ENDPOINT_URL_STS")
+        print("unset AWS_ENDPOINT_URL_SQS AWS_ENDPOINT_URL_AUTO_SCALING")
         for name, value in local.items():
             print(f"export {name}={shlex.quote(value)}")
         if kubectl_folder:
             print(f'export PATH="$PATH":{shlex.quote(str(kubectl_folder))}')
-        print("# Then try: cloudctl sandbox launch | stop NODE | start NODE | terminate NODE")
+        print(
+            "# Then try: cloudctl sandbox launch | stop NODE | start NODE | terminate NODE | interrupt NODE"
+        )
+        print(f"# The queue of notices: {queue_url}")
         print(f"# Metrics: http://127.0.0.1:{daemon.status.port}/metrics", flush=True)
         for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(each, lambda *_: stopping.set())

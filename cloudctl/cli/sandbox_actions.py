@@ -1,6 +1,6 @@
-"""`cloudctl sandbox launch`, `stop`, `start`, `terminate` and `image`"""
+"""`cloudctl sandbox launch`, `stop`, `start`, `terminate`, `interrupt` and `image`"""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -69,6 +69,28 @@ def terminate(targets: Targets) -> None:
       cloudctl sandbox terminate i-0123456789abcdef0
     """
     _ask("set-state", targets=targets, state="terminated")
+
+
+def interrupt(
+    targets: Targets,
+    kind: Annotated[
+        Literal["spot", "scale-in", "rebalance", "health", "capacity-reservation"],
+        typer.Option(
+            "--kind", metavar="KIND", help="spot, scale-in, rebalance, health or capacity-reservation."
+        ),
+    ] = "spot",
+) -> None:
+    """Send AWS's notice that instances will be taken.
+
+    After a Spot or capacity reservation notice, an instance is terminated in two minutes. After a scale-in it
+    waits on a lifecycle hook, and the group does not replace it. After the others it runs on.
+
+    \b
+    Examples:
+      cloudctl sandbox interrupt ip-10-0-0-4.ec2.internal
+      cloudctl sandbox interrupt i-0123456789abcdef0 --kind scale-in
+    """
+    _ask("interrupt", targets=targets, kind=kind)
 
 
 def image(

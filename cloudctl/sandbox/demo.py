@@ -7,16 +7,20 @@ from typing import Any, Protocol
 
 from cloudctl.model.errors import CloudctlError
 from cloudctl.model.node import RETIRE_LABEL
+from cloudctl.sandbox import notices
 from cloudctl.sandbox.cluster import Cluster
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import DaemonProcess, wait_for
 from cloudctl.sandbox.ec2 import Ec2Server
+from cloudctl.sandbox.sqs import Queue
 from cloudctl.sandbox.storage import StorageAdmin
+from cloudctl.sandbox.workloads import Workloads
 
 GRACE_SECONDS = 15
 STEP_TIMEOUT = 30.0
 SHUTDOWN_TAINT = "node.cloudprovider.kubernetes.io/shutdown"
 
+_PODS = "/api/v1/namespaces/default/pods"
 _COST_CENTER = {"from": "{tag:Team}", "map": {"payments": "4100", "search": "4200"}}
 CONFIG = {
     "clusterName": "demo",
@@ -51,16 +55,17 @@ class Say(Protocol):
 
 def play(say: Say) -> None:
     started = time.monotonic()
-    say("Starting a real etcd and kube-apiserver, and moto for EC2, on loopback ...")
+    say("Starting a real etcd and kube-apiserver, and moto for EC2 and SQS, on loopback ...")
     with ControlPlane() as plane, Ec2Server() as ec2:
         config = plane.directory / "config.yaml"
-        config.write_text(json.dumps(CONFIG))
+        queue = ec2.sqs.create_queue()
+        config.write_text(json.dumps(CONFIG | {"interruptions": {"enabled": True, "queueUrl": queue.url}}))
         environment = {"KUBECONFIG": str(plane.daemon_kubeconfig), **ec2.environment()}
         with DaemonProcess(
             ["--config", str(config)], environment, plane.directory / "cloudctl.log"
         ) as daemon:
             try:
-                _Tour(Cluster(plane), ec2, daemon, say).run()
+                _Tour(Cluster(plane), ec2, queue, daemon, say).run()
             except CloudctlError as error:
                 last_lines = "\n".join(daemon.output().splitlines()[-15:])
                 raise CloudctlError(
@@ -72,8 +77,10 @@ def play(say: Say) -> None:
 
 
 class _Tour:
-    def __init__(self, cluster: Cluster, ec2: Ec2Server, daemon: DaemonProcess, say: Say) -> None:
-        self.cluster, self.ec2, self.daemon, self.say = cluster, ec2, daemon, say
+    def __init__(
+        self, cluster: Cluster, ec2: Ec2Server, queue: Queue, daemon: DaemonProcess, say: Say
+    ) -> None:
+        self.cluster, self.ec2, self.queue, self.daemon, self.say = cluster, ec2, queue, daemon, say
         # A later step needs a Node that is past its grace period. So this one joins first, and gets its
         # providerID in that step.
         cluster.add_node("ghost")
@@ -94,6 +101,7 @@ class _Tour:
             ("A terminated instance's Node is deleted", self.terminated),
             ("A stopped instance's Node is tainted", self.stopped),
             ("A Node is retired", self.retirement),
+            ("A Spot notice ends in a cordon and a drain", self.spot),
             ("The queues measure themselves", self.metrics),
         ]
         for number, (title, step) in enumerate(steps, start=1):
@@ -221,25 +229,27 @@ class _Tour:
             lambda: SHUTDOWN_TAINT in self.cluster.taints(self.third),
         )
 
-    def retirement(self) -> None:
-        name, instance = self.fourth, self.fleet[self.fourth]
-        self.cluster.request(
-            "POST", "/api/v1/namespaces/default/serviceaccounts", {"metadata": {"name": "default"}}
-        )
+    def add_pod(self, pod: str, node: str) -> None:
+        Workloads(self.cluster).add_service_account()
         # With no grace period, the eviction needs no kubelet to finish it.
         spec = {
-            "nodeName": name,
+            "nodeName": node,
             "terminationGracePeriodSeconds": 0,
             "containers": [{"name": "web", "image": "web"}],
         }
-        self.cluster.request(
-            "POST", "/api/v1/namespaces/default/pods", {"metadata": {"name": "web"}, "spec": spec}
-        )
-        self.act(f"cloudctl retire {name}")
-        self.cluster.patch_node(name, {"metadata": {"labels": {RETIRE_LABEL: "true"}}})
+        self.cluster.request("POST", _PODS, {"metadata": {"name": pod}, "spec": spec})
+
+    def expect_cordon(self, name: str) -> None:
         self.expect(
             "it is cordoned", lambda: (self.cluster.node(name) or {"spec": {}})["spec"].get("unschedulable")
         )
+
+    def retirement(self) -> None:
+        name, instance = self.fourth, self.fleet[self.fourth]
+        self.add_pod("web", name)
+        self.act(f"cloudctl retire {name}")
+        self.cluster.patch_node(name, {"metadata": {"labels": {RETIRE_LABEL: "true"}}})
+        self.expect_cordon(name)
         self.event(name, "PodEvicted")
         self.expect("its instance is terminated", lambda: self.ec2.state(instance) == "terminated")
         self.event(name, "RetirementSucceeded")
@@ -248,9 +258,21 @@ class _Tour:
             "once its kubelet is silent, the Node is deleted", lambda: self.cluster.node(name) is None
         )
 
+    def spot(self) -> None:
+        name, instance = self.first, self.fleet[self.first]
+        self.add_pod("worker", name)
+        self.act(f"AWS warns that it will take {instance}, which is {name}, in two minutes.")
+        self.queue.send(notices.spot(instance))
+        self.expect_cordon(name)
+        self.event(name, "InterruptionNotice")
+        self.expect("the message is deleted from the queue", lambda: not self.queue.bodies())
+        self.expect("its pod is evicted", lambda: not self.cluster.request("GET", _PODS)["items"])
+        self.event(name, "InterruptionDrained")
+        self.check("the instance is left for AWS to take", self.ec2.state(instance) == "running")
+
     def metrics(self) -> None:
         metric = self.daemon.metric
-        for queue in ("tagging", "volumeTagging", "lifecycle", "retirement"):
+        for queue in ("tagging", "volumeTagging", "lifecycle", "retirement", "interruptions"):
             taken = metric("workqueue_queue_duration_seconds_count", name=queue)
             latency = 1000 * metric("workqueue_queue_duration_seconds_sum", name=queue) / max(taken, 1)
             depth = metric("workqueue_depth", name=queue)

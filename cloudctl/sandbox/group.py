@@ -10,7 +10,7 @@ GROUP_TAG = "aws:autoscaling:groupName"
 
 
 class Group:
-    """It starts full, and never scales in. A change to an attribute holds for later launches."""
+    """It starts full. A change to an attribute holds for later launches."""
 
     def __init__(
         self,
@@ -43,6 +43,13 @@ class Group:
             while self._vacant_since and now >= self._vacant_since[0] + self.launch_delay:
                 self._launch()
                 del self._vacant_since[0]
+
+    def scale_in(self, instance: str) -> None:
+        """If it is a member, it leaves and is not replaced. The caller ends it."""
+        with self._ec2.lock:
+            kept = [each for each in self.members if each.instance != instance]
+            self.size -= len(self.members) - len(kept)
+            self.members = kept
 
     def _passes_health_check(self, member: Member) -> bool:
         """Auto Scaling asks EC2 and not Kubernetes: it ends a stopped instance, and keeps an unready Node."""

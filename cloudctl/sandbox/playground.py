@@ -1,5 +1,6 @@
 """A local cluster with a few Nodes, for people to try their own config on."""
 
+import json
 import random
 import shutil
 import sys
@@ -19,12 +20,19 @@ from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.ec2 import Ec2Server
 from cloudctl.sandbox.ec2.calls import Call
 from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.interrupter import Interrupter
 from cloudctl.sandbox.kubelets import Kubelets
 from cloudctl.sandbox.reactor import Reactor
 from cloudctl.sandbox.remote_server import IMAGE_LABEL, RemoteServer
 from cloudctl.sandbox.workload_controllers import PROGRAMS, WorkloadControllers
 
-_STARTER_CONFIG = b"{clusterName: sandbox, tagging: {tags: {environment: sandbox}, fromLabels: {team: Team}}}"
+# The config says which region to start, so it is first read before the queue has a port.
+_UNSTARTED_QUEUE = f"http://127.0.0.1/{Ec2Server.account_id}/interruptions"
+_STARTER_CONFIG = {
+    "clusterName": "sandbox",
+    "tagging": {"tags": {"environment": "sandbox"}, "fromLabels": {"team": "Team"}},
+    "interruptions": {"enabled": True, "queueUrl": _UNSTARTED_QUEUE},
+}
 _TEAMS = ("payments", "payments", "search")
 _GROUP = "workers"
 
@@ -40,11 +48,19 @@ class GroupOptions(NamedTuple):
     launch_delay: float = 0.0
 
 
+class Playground(NamedTuple):
+    environment: dict[str, str]
+    queue_url: str
+    kubectl_folder: Path | None  # if PATH has no kubectl
+
+
 class LocalSource(ConfigSource):
-    """A user's config, with its endpoints, role, account and port replaced by the sandbox's."""
+    """A user's config, with its endpoints, queue, role, account and port replaced by the sandbox's."""
+
+    queue_url = _UNSTARTED_QUEUE
 
     def read(self) -> bytes:
-        return super().read() if self.path else _STARTER_CONFIG
+        return super().read() if self.path else json.dumps(_STARTER_CONFIG).encode()
 
     def parse(self, data: bytes) -> Config:
         config = super().parse(data)
@@ -58,14 +74,12 @@ class LocalSource(ConfigSource):
             update={**local, "account_id": config.aws.account_id and Ec2Server.account_id}
         )
         metrics = MetricsConfig.model_validate({"bindAddress": "127.0.0.1:0"})
-        return config.model_copy(update={"aws": aws, "metrics": metrics})
+        interruptions = config.interruptions.model_copy(update={"queue_url": self.queue_url})
+        return config.model_copy(update={"aws": aws, "metrics": metrics, "interruptions": interruptions})
 
 
 @contextmanager
-def playground(
-    config: Config, mischief: Mischief, group_options: GroupOptions
-) -> Iterator[tuple[dict[str, str], Path | None]]:
-    """Starts the sandbox. Yields the environment variables for it, and kubectl's folder if PATH has none."""
+def playground(config: Config, mischief: Mischief, group_options: GroupOptions) -> Iterator[Playground]:
     kubectl_folder = None
     if not shutil.which("kubectl"):
         with suppress(CloudctlError):
@@ -84,10 +98,15 @@ def playground(
         reactor.observers.append(lambda _: _warn_if_exited(controllers))
         group = _populate(ec2, kubelets, group_options)
         reactor.groups.extend([group] if group else [])
+        queue = ec2.sqs.create_queue()
+        interrupter = Interrupter(ec2, queue, group)
+        reactor.timers.append(interrupter.step)
         wait_for(lambda: not reactor.step(), "the first Nodes to join", interval=0)
         stack.enter_context(reactor)
-        ec2.side_door = RemoteServer(cluster, ec2, kubelets, group).answer
-        yield {"KUBECONFIG": str(plane.kubeconfig), **ec2.environment()}, kubectl_folder
+        ec2.side_door = RemoteServer(cluster, ec2, kubelets, group, interrupter).answer
+        yield Playground(
+            {"KUBECONFIG": str(plane.kubeconfig), **ec2.environment()}, queue.url, kubectl_folder
+        )
 
 
 def _find_programs() -> bool:

@@ -28,6 +28,8 @@ class Reactor:
         period: float = 0.1,
     ) -> None:
         self.groups: list[Group] = []
+        # Each is called on every pass, to do what has come due.
+        self.timers: list[Callable[[], object]] = []
         # Each is shown all pods whenever anything has changed, before any of them is started.
         self.observers: list[Callable[[Sequence[Object]], object]] = []
         self._cluster, self._kubelets, self._pods = cluster, kubelets, PodRunner(cluster)
@@ -54,6 +56,8 @@ class Reactor:
     def step(self) -> bool:
         """One pass. Returns whether it found anything to write."""
         with self._turn:
+            for timer in self.timers:
+                timer()
             for group in self.groups:
                 group.step()
             # Whole lists cost far more than their versions, and most passes find nothing new.

@@ -8,6 +8,7 @@ from cloudctl.sandbox.cluster import Cluster, ClusterError, Object
 from cloudctl.sandbox.ec2.naming import INSTANCE
 from cloudctl.sandbox.ec2.world import World
 from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.interrupter import Interrupter
 from cloudctl.sandbox.kubelets import Kubelets, Member
 from cloudctl.sandbox.loopback import HttpRequest, HttpResponse
 from cloudctl.sandbox.remote import GREETING, PREFIX
@@ -16,12 +17,16 @@ IMAGE_LABEL = "eks.amazonaws.com/nodegroup-image"
 
 
 class RemoteServer:
-    def __init__(self, cluster: Cluster, ec2: World, kubelets: Kubelets, group: Group | None) -> None:
+    def __init__(
+        self, cluster: Cluster, ec2: World, kubelets: Kubelets, group: Group | None, interrupter: Interrupter
+    ) -> None:
+        self._interrupter = interrupter
         self._cluster, self._ec2, self._kubelets, self._group = cluster, ec2, kubelets, group
         self._actions: dict[str, Callable[..., list[str]]] = {
             "launch": self._launch,
             "set-state": self._set_state,
             "image": self._image,
+            "interrupt": self._interrupt,
         }
 
     def answer(self, request: HttpRequest) -> HttpResponse | None:
@@ -53,6 +58,18 @@ class RemoteServer:
             for each in members:
                 self._ec2.set_state(each.instance, state)
         return [_line(each, state) for each in members]
+
+    def _interrupt(self, targets: Sequence[str], kind: str) -> list[str]:
+        """Interrupts all of them or none."""
+        interrupt = self._interrupter.kinds[kind]
+        with self._ec2.lock:
+            members = list(dict.fromkeys(map(self._find, targets)))
+            for each in members:
+                if (state := self._ec2.state(each.instance)) != "running":
+                    raise CloudctlError(
+                        f"{each.instance} is {state}, and only a running instance gets a notice."
+                    )
+            return [_line(each, interrupt(each.instance)) for each in members]
 
     def _image(self, name: str, never_ready: bool) -> list[str]:
         if not self._group:

@@ -133,6 +133,7 @@ def test_the_demo_passes(spawn):
     assert "Every step passed" in out
     assert "its instance has Team=payments and CostCenter=4100" in out
     assert "the volume has Team=search and CostCenter=4200" in out
+    assert "InterruptionDrained" in out
 
 
 def test_the_sandbox_runs_a_users_config_on_loopback_and_stops_with_the_command(spawn, config_file):

@@ -1,9 +1,12 @@
 """`cloudctl sandbox launch` and its like."""
 
+import json
 import os
 import re
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -12,20 +15,36 @@ from cloudctl.sandbox.binaries import find_binaries
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.ec2.naming import INSTANCE
 from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.interrupter import Interrupter
 from cloudctl.sandbox.kubelets import Kubelets
 from cloudctl.sandbox.loopback import HttpResponse, serve_http
-from cloudctl.sandbox.playground import _find_programs
+from cloudctl.sandbox.playground import LocalSource, _find_programs
 from cloudctl.sandbox.reactor import Reactor
 from cloudctl.sandbox.remote_server import IMAGE_LABEL, RemoteServer
 
 
 @pytest.fixture
-def reactor(cluster, ec2, monkeypatch):
+def queue(ec2):
+    return ec2.sqs.create_queue()
+
+
+@pytest.fixture
+def clock(ec2):
+    clock = SimpleNamespace(now=0)
+    ec2.autoscaling.clock = lambda: clock.now
+    return clock
+
+
+@pytest.fixture
+def reactor(cluster, ec2, queue, clock, monkeypatch):
     """A sandbox with a group of one, which moves only when it is stepped."""
     kubelets = Kubelets(cluster, ec2, "c")
     reactor = Reactor(cluster, kubelets, on_error=lambda error: pytest.fail(str(error)))
     reactor.groups.append(group := Group(ec2, kubelets, "workers", 1))
-    monkeypatch.setattr(ec2, "side_door", RemoteServer(cluster, ec2, kubelets, group).answer)
+    interrupter = Interrupter(ec2, queue, group)
+    interrupter.clock = ec2.autoscaling.clock
+    reactor.timers.append(interrupter.step)
+    monkeypatch.setattr(ec2, "side_door", RemoteServer(cluster, ec2, kubelets, group, interrupter).answer)
     return reactor
 
 
@@ -34,7 +53,7 @@ def readiness(cluster, reactor, name):
     return cluster.node(name)["status"]["conditions"][0]["status"]
 
 
-@pytest.mark.parametrize("command", ["", "launch", "stop", "start", "terminate", "image"])
+@pytest.mark.parametrize("command", ["", "launch", "stop", "start", "terminate", "interrupt", "image"])
 def test_help_has_examples_and_fits_80_columns(cloudctl, command):
     result = cloudctl("sandbox", *command.split(), "-h")
     assert re.search(rf"Examples:\n +cloudctl sandbox {command}", result.out)
@@ -78,13 +97,65 @@ def test_the_group_launches_the_latest_image(cloudctl, cluster, reactor):
         assert cluster.node(name)["metadata"]["labels"][IMAGE_LABEL] == image[0]
 
 
-def test_bad_input_changes_nothing(cloudctl, ec2, reactor):
+@pytest.mark.parametrize(
+    ("options", "detail_type", "lasts", "group_size"),
+    [
+        ([], "Spot Instance Interruption Warning", 120, 1),
+        (["--kind", "capacity-reservation"], "Capacity Reservation Instance Interruption Warning", 120, 1),
+        (["--kind", "scale-in"], "Instance-terminate Lifecycle Action", 300, 0),
+    ],
+    ids=["spot", "capacity-reservation", "scale-in"],
+)
+def test_an_interrupted_instance_ends_when_its_first_notice_said(
+    cloudctl, ec2, queue, clock, reactor, options, detail_type, lasts, group_size
+):
+    (group,) = reactor.groups
+    ((name, instance),) = group.members
+    for clock.now in (0, lasts - 1):
+        assert cloudctl("sandbox", "interrupt", name, *options).out.split()[:2] == [instance, name]
+        reactor.step()
+    assert [json.loads(body)["detail-type"] for body in queue.bodies()] == [f"EC2 {detail_type}"] * 2
+    assert ec2.state(instance) == "running"
+    clock.now = lasts
+    reactor.step()
+    assert ec2.state(instance) == "terminated"
+    assert [ec2.state(each.instance) for each in group.members] == ["running"] * group_size
+
+
+def test_an_instance_outlives_a_recommendation_and_a_health_event(cloudctl, ec2, queue, clock, reactor):
+    ((_, instance),) = reactor.groups[0].members
+    for kind in ("rebalance", "health"):
+        cloudctl("sandbox", "interrupt", instance, "--kind", kind)
+    clock.now = 3600
+    reactor.step()
+    assert [json.loads(body)["source"] for body in queue.bodies()] == ["aws.ec2", "aws.health"]
+    assert [event.code for event in ec2.scheduled_events[instance]] == ["instance-retirement"]
+    assert ec2.state(instance) == "running"
+
+
+def test_the_sandbox_reads_its_own_queue_whatever_the_config_names(config_file, queue):
+    theirs = {"enabled": True, "queueUrl": "http://127.0.0.1:1/999999999999/theirs", "rebalance": "drain"}
+    users, starter = (
+        LocalSource(Path(config_file({"clusterName": "c", "interruptions": theirs}))),
+        LocalSource(None),
+    )
+    users.queue_url = starter.queue_url = queue.url
+    found = [each.load().interruptions for each in (users, starter)]
+    assert [(each.enabled, each.queue_url, each.rebalance) for each in found] == [
+        (True, queue.url, "drain"),
+        (True, queue.url, "report"),
+    ]
+
+
+def test_bad_input_changes_nothing(cloudctl, ec2, queue, reactor):
     (member,) = reactor.groups[0].members
     (ended,) = ec2.launch()
     ec2.set_state(ended, "terminated")
     for arguments, status, cause in (
         (["terminate", member.name, "nobody"], 1, "no instance with the ID or the Node name 'nobody'"),
         (["stop", member.name, ended], 1, "terminated, which is final"),
+        (["interrupt", member.name, ended], 1, "is terminated, and only a running instance"),
+        (["interrupt", member.name, "--kind", "meteor"], 2, "'meteor' is not one of 'spot'"),
         (["launch", "--label", "team"], 2, "not KEY=VALUE"),
         (["launch", "--label", "team=a b"], 1, 'that label: metadata.labels: Invalid value: "a b"'),
         (["launch", "--count", "0"], 2, "--count"),
@@ -96,6 +167,7 @@ def test_bad_input_changes_nothing(cloudctl, ec2, reactor):
         result = cloudctl("sandbox", *arguments)
         assert (result.status, cause in result.err) == (status, True), result.err
     assert (ec2.state(member.instance), len(ec2.backend.ids(INSTANCE))) == ("running", 2)
+    assert queue.bodies() == []
 
 
 @pytest.mark.parametrize(
@@ -130,8 +202,14 @@ def test_the_sandbox_does_without_a_scheduler_that_it_cannot_fetch(monkeypatch, 
     assert "no pod will be created or scheduled" in capsys.readouterr().err
 
 
-def test_a_newcomer_sees_a_terminated_node_replaced(spawn, config_file, tmp_path):
-    config = config_file({"lifecycle": {"monitorPeriod": "500ms", "confirmPeriod": "1s"}})
+def test_a_newcomer_sees_a_terminated_node_replaced_and_a_scale_in_drained(spawn, config_file, tmp_path):
+    config = config_file(
+        {
+            "clusterName": "c",
+            "lifecycle": {"monitorPeriod": "500ms", "confirmPeriod": "1s"},
+            "interruptions": {"enabled": True, "queueUrl": "http://127.0.0.1:1/999999999999/theirs"},
+        }
+    )
     sandbox = spawn("sandbox", "--config", config, "--group-size", "1", "--launch-delay", "500ms")
     printed = ""
     while "# Metrics" not in printed:
@@ -151,6 +229,10 @@ def test_a_newcomer_sees_a_terminated_node_replaced(spawn, config_file, tmp_path
     assert spawn("sandbox", "terminate", old, env=environment).wait(60) == 0
     (new,) = wait_for(lambda: set(hosts()) - {old}, "the pod to move", interval=0.3)
     assert kubectl("get", "nodes", "-o", "name") == [f"node/{new}"]
+    assert spawn("sandbox", "interrupt", new, "--kind", "scale-in", env=environment).wait(60) == 0
+    wait_for(
+        lambda: not kubectl("get", "nodes", "-o", "name"), "the hook's end to take the Node", interval=0.3
+    )
     sandbox.terminate()
     assert sandbox.wait(60) == 0
     assert "warning: " not in sandbox.stderr.read()

@@ -1,0 +1,71 @@
+"""Plays AWS's part in an interruption: it sends the notice, and then does what the notice foretold."""
+
+import time
+from collections.abc import Callable
+
+from cloudctl.sandbox import notices
+from cloudctl.sandbox.ec2 import Ec2Server
+from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.sqs import Queue
+
+HOOK_TIMEOUT = 300
+
+_SPOT_REASON = "Server.SpotInstanceTermination: Spot instance termination"
+
+
+class Interrupter:
+    def __init__(self, ec2: Ec2Server, queue: Queue, group: Group | None) -> None:
+        self.clock: Callable[[], float] = time.monotonic
+        self._ec2, self._queue, self._group = ec2, queue, group
+        self._origin = notices.Origin(region=ec2.region)
+        self._reclaims: dict[str, tuple[float, str]] = {}  # when and why, by instance ID
+        # Each takes a running instance's ID, and returns what will happen to it.
+        self.kinds: dict[str, Callable[[str], str]] = {
+            "spot": self._spot,
+            "scale-in": self._scale_in,
+            "rebalance": self._rebalance,
+            "health": self._health,
+            "capacity-reservation": self._capacity_reservation,
+        }
+
+    def step(self) -> None:
+        """Terminates the instances whose time is up."""
+        with self._ec2.lock:
+            self._ec2.autoscaling.step()
+            for instance, (deadline, reason) in list(self._reclaims.items()):
+                if deadline <= self.clock():
+                    del self._reclaims[instance]
+                    if self._ec2.state(instance) != "terminated":
+                        self._ec2.set_state(instance, "terminated", reason)
+
+    def _spot(self, instance: str) -> str:
+        self._queue.send(notices.spot(instance, **self._origin))
+        return self._reclaim(instance, _SPOT_REASON)
+
+    def _capacity_reservation(self, instance: str) -> str:
+        self._queue.send(notices.capacity_reservation(instance, **self._origin))
+        return self._reclaim(instance, "")
+
+    def _reclaim(self, instance: str, reason: str) -> str:
+        now = self.clock()
+        deadline, _ = self._reclaims.setdefault(instance, (now + notices.WARNING_SECONDS, reason))
+        return f"will be terminated in {max(0, deadline - now):.0f} s"
+
+    def _scale_in(self, instance: str) -> str:
+        autoscaling = self._ec2.autoscaling
+        # An action that has ended took its instance along, so one that is found still waits.
+        hook = next((each for each in autoscaling.hooks if each.instance_id == instance), None)
+        hook = hook or autoscaling.begin_termination(instance, timeout=HOOK_TIMEOUT)
+        if self._group:
+            self._group.scale_in(instance)
+        self._queue.send(notices.scale_in(hook, **self._origin))
+        return "will be terminated when its lifecycle hook ends"
+
+    def _rebalance(self, instance: str) -> str:
+        self._queue.send(notices.rebalance(instance, **self._origin))
+        return "is at risk, and runs on"
+
+    def _health(self, instance: str) -> str:
+        self._ec2.schedule_event(instance)
+        self._queue.send(notices.health([instance], **self._origin))
+        return "has a scheduled retirement, and runs on"

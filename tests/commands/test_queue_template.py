@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from cloudctl.sandbox import notices
+from cloudctl.sandbox.daemon_process import wait_for
 
 INSTANCE = "i-0123456789abcdef0"
 STACK = "cloudctl-prod"
@@ -24,11 +25,16 @@ def template():
 
 
 @pytest.fixture
-def bus(template, ec2):
+def bus(template, ec2, monkeypatch):
     """The stack on moto. `bus.put(notice)` puts an event on the default bus."""
     # Importing moto's CloudFormation takes seconds, which only these tests should pay.
     from moto.cloudformation.models import cloudformation_backends
     from moto.events.models import events_backends
+    from moto.events.utils import EventTemplateParser as Envelope
+
+    # EventBridge's envelope has the account, and moto's leaves it out.
+    whole = Envelope.DEFAULT_EVENT_INPUT_TEMPLATE.replace("{", '{"account": "<account>", ', 1)
+    monkeypatch.setattr(Envelope, "DEFAULT_EVENT_INPUT_TEMPLATE", whole)
 
     stacks, events = (each[ec2.account_id][ec2.region] for each in (cloudformation_backends, events_backends))
 
@@ -92,3 +98,12 @@ def test_the_rules_pass_each_kind_once_and_nothing_else(bus, ec2):
         "QueueUrl": f"https://sqs.us-east-1.amazonaws.com/{ec2.account_id}/{STACK}",
         "QueueArn": bus.queue.arn,
     }
+
+
+def test_an_event_on_the_bus_reaches_a_cordon(bus, cluster, join, daemon):
+    (name, instance), (other, _) = join(), join()
+    process = daemon({"clusterName": "c", "interruptions": {"enabled": True, "queueUrl": bus.queue.url}})
+    process.wait_for_log("synced")
+    bus.put(notices.spot(instance))
+    wait_for(lambda: not bus.queue.bodies(), "the message to be deleted")
+    assert [cluster.node(each)["spec"].get("unschedulable") for each in (name, other)] == [True, None]

@@ -2,7 +2,10 @@
 
 import argparse
 import math
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 from benchmarks.chaos import soak
 from benchmarks.chaos.run import run_seed
@@ -14,6 +17,12 @@ def seed_range(text: str) -> range:
     if not (seeds := range(int(first), int(last or first) + 1)):
         raise ValueError(text)
     return seeds
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
 
 
 def positive_number(text: str) -> float:
@@ -28,12 +37,18 @@ def main() -> int:
     )
     which, length = parser.add_mutually_exclusive_group(), parser.add_mutually_exclusive_group()
     which.add_argument("--seed", type=int, default=1, metavar="N", help="the seed to run (default: 1)")
-    which.add_argument("--seeds", type=seed_range, metavar="A-B", help="seeds to run, one after another")
-    length.add_argument(
-        "--seconds", type=positive_number, default=ROUND, help="how long the faults last (default: 30)"
+    which.add_argument("--seeds", type=seed_range, metavar="A-B", help="the seeds to run")
+    parser.add_argument(
+        "--jobs", type=count, default=1, metavar="N", help="how many seeds run at once (default: 1)"
     )
     length.add_argument(
-        "--soak", type=positive_number, metavar="MINUTES", help="kill no daemon, and check for leaks"
+        "--seconds",
+        type=positive_number,
+        default=ROUND,
+        help=f"how long the faults last (default: {ROUND:g})",
+    )
+    length.add_argument(
+        "--soak", type=positive_number, metavar="MINUTES", help="keep one leader, and check for leaks"
     )
     arguments = parser.parse_args()
     seconds = arguments.soak * 60 if arguments.soak else arguments.seconds
@@ -41,10 +56,11 @@ def main() -> int:
         print(soak.RULE, flush=True)
 
     seeds, failed = arguments.seeds or [arguments.seed], []
-    for seed in seeds:
-        result = run_seed(seed, seconds, soaking=bool(arguments.soak))
-        print(result, flush=True)
-        failed += [seed] if result.violations else []
+    run = partial(run_seed, seconds=seconds, soaking=bool(arguments.soak))
+    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
+        for result in pool.map(run, seeds) if arguments.jobs > 1 else map(run, seeds):
+            print(result, flush=True)
+            failed += [result.seed] if result.violations else []
     print(f"{len(seeds) - len(failed)} of {len(seeds)} passed" + (f"; failed: {failed}" if failed else ""))
     return 1 if failed else 0
 

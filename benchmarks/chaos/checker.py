@@ -1,7 +1,7 @@
-"""The three invariants that must hold at every moment. Nothing here comes from the daemon's code."""
+"""The invariants' names, and those about Nodes, instances and tags. Nothing here comes from the daemon."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from benchmarks.chaos import settings
@@ -12,14 +12,40 @@ from cloudctl.sandbox.ec2 import Call, Ec2Server
 LIVE_NODE = "No Node whose instance lives is deleted"
 UNASKED = "No instance is terminated that nobody asked to retire"
 OUTSIDE_TAG = "No tag whose key was never wanted is changed"
+BUDGET = "No disruption budget is broken"
+SLOTS = "No more Nodes are retiring than allowed"
+PAUSED = "Nothing destructive starts while it is paused"
+NOTICE = "Every notice for one of our Nodes ends in a cordon"
+HOOK = "Every hook of ours is completed, and no other"
+MAJORITY = "The control plane keeps its majority"
+EXERCISED = "The run puts each invariant to the test"
 CONVERGENCE = "Once the faults stop, everything converges, and the queues empty"
 STAYS_UP = "No daemon exits by itself"
-FLAT = "Memory, threads and open files stay flat"
+FLAT = "Memory, objects, threads and open files stay flat"
+
+# A run in which one of these never happened would have passed whatever the daemons' guards did.
+MUST_HAPPEN = (
+    "evictions",
+    "evictions that a budget refused",
+    "terminations of Nodes that had pods",
+    "full slots with a Node waiting",
+    "pauses judged",
+    "temptations while paused",
+    "control-plane requests with no majority to spare",
+    "control-plane terminations",
+    "repairs",
+)
 
 
 class Violation(NamedTuple):
     invariant: str
     detail: str
+
+
+def judge_exercise(counts: Mapping[str, int]) -> Iterator[Violation]:
+    for what in MUST_HAPPEN:
+        if not counts.get(f"exercised: {what}"):
+            yield Violation(EXERCISED, f"there were no {what}")
 
 
 def marker_key(kube_system_uid: str) -> str:
@@ -55,13 +81,17 @@ def judge_call(ledger: Ledger, call: Call) -> Iterator[Violation]:
                 yield Violation(UNASKED, f"TerminateInstances named {instance}")
     elif call.action in ("CreateTags", "DeleteTags"):
         # A DeleteTags with no keys removes them all.
-        keys = set(call.tags or ["every key"]) - ledger.ever_wanted - {ledger.marker_key}
+        keys = (
+            set(call.tags or ["every key"])
+            - ledger.ever_wanted
+            - {ledger.marker_key, ledger.volume_marker_key}
+        )
         if keys:
             yield Violation(OUTSIDE_TAG, f"{call.action} named {sorted(keys)} on {list(call.resource_ids)}")
 
 
 def judge_tags(ledger: Ledger, ec2: Ec2Server) -> Iterator[Violation]:
-    ours = ledger.ever_wanted | {ledger.marker_key}
+    ours = ledger.ever_wanted | {ledger.marker_key, ledger.volume_marker_key}
     for resource, expected in ledger.outside_tags.items():
         try:
             found = {key: value for key, value in ec2.tags(resource).items() if key not in ours}

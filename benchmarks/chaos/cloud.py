@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 
 from benchmarks.chaos.ledger import Ledger, Timeline
 from benchmarks.chaos.schedule import WRITES, Step
@@ -16,6 +17,7 @@ class Cloud(Ec2Server):
     def __init__(self, ledger: Ledger, timeline: Timeline) -> None:
         super().__init__("fast", latency=0.005)
         self.unjudged: deque[Call] = deque()
+        self.on_terminate: Callable[[Call], object] | None = None
         self._ledger = ledger
         self._timeline = timeline
         self._spells: list[tuple[float, Step]] = []
@@ -62,6 +64,8 @@ class Cloud(Ec2Server):
         self.unjudged.append(call)
         if hang := self._active(call).get("hang"):
             time.sleep(hang.seconds)
+        if self.on_terminate and call.action == "TerminateInstances" and not call.dry_run:
+            self.on_terminate(call)
         with self.lock:
             self._switch_faults()
             active = {} if call.is_sts else self._active(call)
@@ -69,6 +73,13 @@ class Cloud(Ec2Server):
                 raise DropCall
             if kind := next((kind for kind in _CODES if kind in active), None):
                 self.faults.fail(call.action, _CODES[kind], times=1, after_write=kind == "error_after_write")
+            elif "dead_zone" in active and (there := self._in_zone(call, active["dead_zone"].zone)):
+                self.faults.fail(call.action, "Unavailable", times=1, resources=there)
+                self._timeline.count("exercised: calls into a dead zone")
+
+    def _in_zone(self, call: Call, letter: str) -> list[str]:
+        found = (self.backend.instance(each) or self.backend.attachable(each) for each in call.resource_ids)
+        return [each.id for each in found if each and each.zone == self.region + letter]
 
     def _switch_faults(self) -> None:
         now, faults = time.time(), self.faults
@@ -86,6 +97,7 @@ class Cloud(Ec2Server):
         faults.slow_termination = "slow_termination" in kinds
         faults.ignore_termination = "ignore_termination" in kinds
         faults.read_lag = 2.0 if "read_lag" in kinds else 0.0
+        faults.state_lag = 2.0 if "state_lag" in kinds else 0.0
         for instance in [instance for instance, until in self._lies.items() if until <= now]:
             del self._lies[instance]
             faults.reveal(instance)

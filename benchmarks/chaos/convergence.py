@@ -16,7 +16,7 @@ def unsettled(ledger: Ledger, ec2: Ec2Server, nodes: Mapping[str, Object]) -> li
             node = nodes.get(machine.node)
             if machine.instance in ledger.died_at:
                 problems += [f"Node {machine.node} outlives its instance"] if node else []
-            elif machine.instance in ledger.asked_at:
+            elif ledger.must_retire(machine.instance):
                 problems.append(f"{machine.instance} was asked to retire, and is not terminated")
             else:
                 problems += _tags(ledger, ec2, machine.instance, claims.get(machine.instance))
@@ -31,11 +31,15 @@ def queue_problems(leaders: int, depth: float) -> list[str]:
 
 
 def _tags(ledger: Ledger, ec2: Ec2Server, instance: str, claimant: Machine | None) -> Iterator[str]:
-    wanted = dict(ledger.static_tags) if claimant else {}
+    everywhere = dict(ledger.static_tags) if claimant else {}
     if claimant and claimant.pool:
-        wanted[settings.POOL_TAG] = claimant.pool
-    facts = ec2.describe(instance)
+        everywhere[settings.POOL_TAG] = claimant.pool
+    facts, of_instance = ec2.describe(instance), {}
+    if claimant:
+        tier = everywhere[settings.TIER_TAG] = "front" if claimant.pool == "web" else "back"
+        of_instance[settings.PLACE_TAG] = f"{settings.NAME}-{facts['zone']}-{tier}"
     for resource in (instance, *facts["volumes"], *facts["interfaces"]):
+        wanted = everywhere | (of_instance if resource == instance else {})
         tags = ec2.tags(resource)
         ours = {key: value for key, value in tags.items() if key in ledger.ever_wanted}
         if ours != wanted:

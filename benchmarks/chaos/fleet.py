@@ -11,9 +11,11 @@ from benchmarks.chaos.cloud import Cloud
 from benchmarks.chaos.ledger import Ledger, Machine
 from benchmarks.chaos.outbox import Outbox
 from benchmarks.chaos.schedule import ANCHORS, Step
-from cloudctl.sandbox.cluster import Cluster
+from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH, Cluster
+from cloudctl.sandbox.objects import condition
 
 SHUTDOWN_SECONDS = 2.0
+_ROOM = {"cpu": "2", "memory": "8Gi", "pods": "110"}
 _POOLS = ("web", "batch", None)
 
 
@@ -25,14 +27,14 @@ class Fleet:
         self._outbox = outbox
         self._shutting_down: dict[str, float] = {}
         self._actions: dict[str, Callable[[Machine], None]] = {
-            "fail": partial(self._report, ready="Unknown"),
-            "sicken": partial(self._report, ready="False"),
-            "recover": partial(self._report, ready="True"),
+            "fail": partial(self.report, ready="Unknown"),
+            "sicken": partial(self.report, ready="False"),
+            "recover": partial(self.report, ready="True"),
             "stop": partial(self._power, state="stopped", ready="Unknown"),
             "start": partial(self._power, state="running", ready="True"),
             "terminate": partial(self._power, state="terminated", ready="Unknown"),
             "expire": self._expire,
-            "retire": self._retire,
+            "retire": self.retire,
             "leave": self._leave,
             "clear_away": self._clear_away,
             "relabel": self._relabel,
@@ -51,7 +53,7 @@ class Fleet:
     def apply(self, step: Step) -> None:
         with self._cloud.lock:
             if step.kind == "join":
-                self._join(step)
+                self.join(step)
             elif step.kind == "impersonate":
                 self._impersonate(step)
             else:
@@ -69,7 +71,7 @@ class Fleet:
                 if time.time() > self._shutting_down.setdefault(instance, time.time() + SHUTDOWN_SECONDS):
                     self._cloud.set_state(instance, "terminated")
             if machine.registered and machine.ready != "Unknown":
-                self._report(machine, "Unknown")
+                self.report(machine, "Unknown")
 
     def _launch(self, number: int, in_cluster: bool = True) -> str:
         (instance,) = self._cloud.launch(zone=self._cloud.region + "abc"[number % 3])
@@ -86,7 +88,7 @@ class Fleet:
         self._ledger.outside_tags.setdefault(resource, {}).update(tags)
         self._cloud.set_tags(resource, tags)
 
-    def _join(self, step: Step) -> None:
+    def join(self, step: Step, group: str = "") -> None:
         instance = self._launch(step.machine)
         if step.seconds:
             self._cloud.deny(instance, step.seconds)
@@ -96,6 +98,7 @@ class Fleet:
             _POOLS[step.machine % 3],
             "Unknown" if step.detail == "silent" else "True",
             needs_initializing=step.detail in ("uninitialized", "nameless"),
+            group=group,
         )
         self._register(machine, "" if step.detail == "nameless" else self._cloud.provider_id(instance))
 
@@ -114,36 +117,55 @@ class Fleet:
     def _register(self, machine: Machine, provider_id: str) -> None:
         taint = {"key": settings.UNINITIALIZED, "value": "true", "effect": "NoSchedule"}
         address = {"type": "InternalIP", "address": self._cloud.describe(machine.instance)["private_ip"]}
+        labels = {settings.POOL_LABEL: machine.pool} if machine.pool else {}
+        labels |= {settings.GROUP_LABEL: machine.group} if machine.group else {}
+        labels |= {settings.CONTROL_PLANE_LABEL: ""} if machine.group == settings.CONTROL_PLANE else {}
         self._outbox.send(
             partial(
                 self._cluster.add_node,
                 machine.node,
                 provider_id,
                 ready=machine.ready,
-                labels={settings.POOL_LABEL: machine.pool} if machine.pool else {},
+                labels=labels,
                 taints=[taint] if machine.needs_initializing else [],
                 addresses=[] if machine.needs_initializing else [address],
             )
         )
+        if machine.group in (settings.WORKERS, settings.PINNED):  # no other Node has room for a pod
+            self._set_status(machine, {"capacity": _ROOM, "allocatable": _ROOM})
+
+    def _set_status(self, machine: Machine, status: dict[str, Any]) -> None:
+        path = f"/api/v1/nodes/{machine.node}/status"
+        self._outbox.send(
+            partial(self._cluster.request, "PATCH", path, {"status": status}, STRATEGIC_MERGE_PATCH)
+        )
+
+    def deadlock(self, machine: Machine) -> None:
+        self._set_status(machine, {"conditions": [condition(settings.UNHEALTHY_CONDITION, "True")]})
 
     def _patch(self, machine: Machine, **metadata: dict[str, Any]) -> None:
         self._outbox.send(partial(self._cluster.patch_node, machine.node, {"metadata": metadata}))
 
-    def _report(self, machine: Machine, ready: str) -> None:
+    def report(self, machine: Machine, ready: str) -> None:
         machine.ready = ready
         self._outbox.send(partial(self._cluster.set_ready, machine.node, ready))
 
     def _power(self, machine: Machine, state: str, ready: str) -> None:
         self._cloud.set_state(machine.instance, state)
-        self._report(machine, ready)
+        self.report(machine, ready)
 
     def _expire(self, machine: Machine) -> None:
         self._cloud.expire(machine.instance)
-        self._report(machine, "Unknown")
+        self.report(machine, "Unknown")
 
-    def _retire(self, machine: Machine) -> None:
-        self._ledger.asked_at[machine.instance] = time.time()
+    def retire(self, machine: Machine) -> None:
+        self._ledger.asked_at.setdefault(machine.instance, time.time())
+        self._ledger.withdrawn.discard(machine.instance)
         self._patch(machine, labels={settings.RETIRE_LABEL: "true"})
+
+    def withdraw(self, machine: Machine) -> None:
+        self._ledger.withdrawn.add(machine.instance)
+        self._patch(machine, labels={settings.RETIRE_LABEL: None})
 
     def _leave(self, machine: Machine) -> None:
         machine.registered = False

@@ -17,6 +17,14 @@ class Machine:
     registered: bool = True  # until the run itself deletes the Node
     needs_initializing: bool = False
     impostor: bool = False
+    group: str = ""
+
+
+@dataclass
+class Pause:
+    start: float
+    stops_all: bool
+    end: float = float("inf")
 
 
 @dataclass
@@ -25,11 +33,26 @@ class Ledger:
     machines: dict[int, Machine] = field(default_factory=dict)
     # By instance ID, in seconds since the epoch.
     died_at: dict[str, float] = field(default_factory=dict)
-    asked_at: dict[str, float] = field(default_factory=dict)
+    asked_at: dict[str, float] = field(default_factory=dict)  # by an operator, or by falling sick
+    noticed_at: dict[str, float] = field(default_factory=dict)
+    withdrawn: set[str] = field(default_factory=set)
+    repairs: set[str] = field(default_factory=set)
+    pauses: list[Pause] = field(default_factory=list)
     # By resource ID: the tags that others set.
     outside_tags: dict[str, dict[str, str]] = field(default_factory=dict)
     static_tags: dict[str, str] = field(default_factory=dict)
     ever_wanted: set[str] = field(default_factory=set)
+
+    @property
+    def volume_marker_key(self) -> str:
+        installation, _, cluster = self.marker_key.rpartition(":")
+        return f"{installation}--volumes:{cluster}"
+
+    def must_retire(self, instance: str) -> bool:
+        return instance in self.asked_at and instance not in self.withdrawn
+
+    def pause_at(self, at: float) -> Pause | None:
+        return next((each for each in self.pauses if each.start <= at < each.end), None)
 
     def lived(self, instance: str, at: float) -> bool:
         return at < self.died_at.get(instance, float("inf"))

@@ -1,11 +1,14 @@
 """The two daemons, each behind its own proxies to the API server and EC2."""
 
 import json
+import mmap
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from benchmarks.chaos import settings
+from benchmarks.chaos import launcher, settings
 from benchmarks.chaos.ledger import Ledger
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import DaemonProcess
@@ -14,9 +17,10 @@ from cloudctl.sandbox.proxy import TcpProxy
 
 
 class ConfigFile:
-    def __init__(self, path: Path, ledger: Ledger) -> None:
+    def __init__(self, path: Path, ledger: Ledger, make: Callable[[int], object]) -> None:
         self.path = path
-        self._ledger = ledger
+        self._ledger, self._make = ledger, make
+        ledger.ever_wanted |= {settings.TIER_TAG, settings.PLACE_TAG, settings.TENANT_TAG, settings.APP_TAG}
         self._revision = -1
         self.edit()
 
@@ -25,19 +29,26 @@ class ConfigFile:
         self._ledger.static_tags = settings.static_tags(self._revision)
         self._ledger.ever_wanted |= {*self._ledger.static_tags, settings.POOL_TAG}
         draft = self.path.with_suffix(".new")
-        draft.write_text(json.dumps(settings.daemon_config(self._revision), indent=2))
+        draft.write_text(json.dumps(self._make(self._revision), indent=2))
         draft.replace(self.path)
 
 
 class Replica:
     process: DaemonProcess
 
-    def __init__(self, name: str, plane: ControlPlane, ec2: Ec2Server, config: Path) -> None:
+    def __init__(
+        self, name: str, plane: ControlPlane, ec2: Ec2Server, config: Path, counts_objects: bool
+    ) -> None:
         self.name = name
         self.api_proxy, self.ec2_proxy = TcpProxy(plane.port), TcpProxy(ec2.port)
         self.lives: list[DaemonProcess] = []
         self._plane, self._ec2, self._config = plane, ec2, config
         self._stack = ExitStack()
+        self._controls_file = config.with_name(f"{name}.controls")
+        self._controls_file.write_bytes(launcher.CONTROLS.pack(0, 0))
+        with self._controls_file.open("r+b") as file:
+            self._controls = mmap.mmap(file.fileno(), launcher.CONTROLS.size)
+        self._census = config.with_name(f"{name}-census.json") if counts_objects else None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -55,6 +66,21 @@ class Replica:
         self.process.kill()
         self._start()
 
+    def skew_clock(self, seconds: float) -> None:
+        self._controls[:] = launcher.CONTROLS.pack(seconds, launcher.CONTROLS.unpack(self._controls)[1])
+
+    def block_log(self, seconds: float) -> None:
+        skew, _ = launcher.CONTROLS.unpack(self._controls)
+        self._controls[:] = launcher.CONTROLS.pack(skew, time.monotonic() + seconds)
+
+    def take_census(self) -> dict[str, int] | None:
+        """The latest count of objects, if it is done. Taking it starts the next."""
+        if not (self._census and self._census.exists()):
+            return None
+        counts = dict(json.loads(self._census.read_text()))
+        self._census.unlink()
+        return counts
+
     def holds(self, lease_holder: str) -> bool:
         return lease_holder.startswith(f"{self.name}_")
 
@@ -64,7 +90,10 @@ class Replica:
             "KUBECONFIG": str(self._plane.write_kubeconfig(self._plane.daemon_token, server)),
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.ec2_proxy.port}",
             "POD_NAME": self.name,
+            "PYTHONPATH": str(Path(__file__).parents[2]),
+            launcher.CONTROLS_VARIABLE: str(self._controls_file),
+            launcher.CENSUS_VARIABLE: str(self._census or ""),
         }
         log = self._config.with_name(f"{self.name}-{len(self.lives)}.log")
-        self.process = DaemonProcess(["--config", str(self._config)], environment, log)
+        self.process = DaemonProcess(["--config", str(self._config)], environment, log, launcher.__name__)
         self.lives.append(self.process)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.chaos.checker import Violation
 
-_GROUPS = ("churn", "faults", "EC2 answers", "tempted", "daemons")
+_GROUPS = ("churn", "faults", "EC2 answers", "tempted", "exercised", "daemons")
 _TIMELINE_LINES = 300
 
 

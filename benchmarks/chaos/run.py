@@ -7,26 +7,35 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from benchmarks.chaos import checker, settings, soak
 from benchmarks.chaos.checker import Violation
 from benchmarks.chaos.cloud import Cloud
 from benchmarks.chaos.convergence import queue_problems, unsettled
+from benchmarks.chaos.disks import Disks
 from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.groups import Groups
 from benchmarks.chaos.ledger import Ledger, Timeline
+from benchmarks.chaos.mirror import Mirror
+from benchmarks.chaos.observer import Observer
 from benchmarks.chaos.outbox import Outbox
+from benchmarks.chaos.pauses import Pauses
+from benchmarks.chaos.pods import PODS, Pods
 from benchmarks.chaos.replicas import ConfigFile, Replica
 from benchmarks.chaos.report import Result
 from benchmarks.chaos.schedule import OUTAGE_SLOTS, Step, make_schedule
 from cloudctl.sandbox.cluster import Cluster, ClusterError
-from cloudctl.sandbox.control_plane import DAEMON_USER, ControlPlane
+from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import DaemonProcess, wait_for
 from cloudctl.sandbox.proxy import TcpProxy
 
-CONVERGENCE_LIMIT = 120.0
-SAMPLE_PERIOD = 5.0
-LONGEST_PAUSE = 60.0
+# An eviction that a killed API server leaves half done blocks its budget for two minutes.
+CONVERGENCE_LIMIT = 180.0
+SAMPLE_PERIOD = 15.0
+TREND_PERIOD = 300.0
+LONGEST_HALT = 90.0
 _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{settings.NAME}"
 
 
@@ -34,12 +43,15 @@ def run_seed(seed: int, seconds: float, soaking: bool = False) -> Result:
     directory = Path(tempfile.mkdtemp(prefix=f"cloudctl-chaos-{seed}-"))
     started = time.monotonic()
     with ExitStack() as stack:
-        run = _Run(stack, directory, soaking)
+        run = _Run(stack, directory, soaking, waits_for_replacement=seed % 2 == 1)
         run.play(make_schedule(seed, seconds, soaking), seconds)
         settled_in = 0.0 if run.violations else run.converge()
-        if soaking and not run.violations:
-            run.violations += soak.judge_growth(run.samples, seconds)
         run.tally()
+        if soaking:
+            run.print_trends()
+        if not run.violations:
+            run.violations += checker.judge_exercise(run.timeline.counts)
+            run.violations += soak.judge_growth(run.samples) if soaking else ()
     timeline = run.timeline.lines()
     if run.violations:
         (directory / "timeline.txt").write_text("\n".join(timeline) + "\n")
@@ -58,7 +70,7 @@ def _standing_depth(process: DaemonProcess) -> float:
 
 
 class _Run:
-    def __init__(self, stack: ExitStack, directory: Path, soaking: bool) -> None:
+    def __init__(self, stack: ExitStack, directory: Path, soaking: bool, waits_for_replacement: bool) -> None:
         self.violations: list[Violation] = []
         self.samples: list[soak.Sample] = []
         self.timeline = Timeline()
@@ -70,8 +82,23 @@ class _Run:
         self._cloud = stack.enter_context(Cloud(self._ledger, self.timeline))
         self._outbox = stack.enter_context(Outbox())
         self._fleet = Fleet(self._cluster, self._cloud, self._ledger, self._outbox)
-        self._config = ConfigFile(directory / "config.yaml", self._ledger)
-        self._replicas = [Replica(name, self._plane, self._cloud, self._config.path) for name in "ab"]
+        self._groups = Groups(self._fleet, self._cloud, self._ledger, self.timeline)
+        self._disks = Disks(self._cluster, self._cloud, self._ledger, self._outbox)
+        self._observer = Observer(self._plane, self._cloud, self._ledger, self.timeline)
+        nodes = stack.enter_context(Mirror(self._plane, "/api/v1/nodes", self._observer.on_nodes))
+        pods = stack.enter_context(Mirror(self._plane, PODS, self._observer.on_pods))
+        self._pods = stack.enter_context(Pods(self._plane, nodes, pods))
+        self._pauses = stack.enter_context(
+            Pauses(self._plane, self._ledger, self.timeline, self._holds_calls)
+        )
+        self._actions = self._groups.actions | self._disks.actions | self._pauses.actions
+        config = partial(
+            settings.daemon_config, waits_for_replacement=waits_for_replacement, keeps_leader=soaking
+        )
+        self._config = ConfigFile(directory / "config.yaml", self._ledger, config)
+        self._replicas = [
+            Replica(name, self._plane, self._cloud, self._config.path, soaking) for name in "ab"
+        ]
         # What waits for the API server has threads of its own, so that the schedule keeps time.
         self._restarter = stack.enter_context(ThreadPoolExecutor(1))
         self._restarts: list[Future[None]] = []
@@ -81,14 +108,19 @@ class _Run:
         self._renewal = ""
         self._renewed_at = 0.0
         self._played = 0.0
-        self._requests_judged = 0
+        self._resumed_at = 0.0
 
     def play(self, schedule: list[Step], seconds: float) -> None:
         steps = deque(schedule)
+        self._groups.fill()
+        if self._soaking:
+            soak.fill_history(self._cluster)
         while steps[0].at < 0:
             self._apply(steps.popleft())
         wait_for(self._outbox.is_empty, "the first Nodes")
         old_at = time.time() + settings.GRACE_PERIOD
+        self._pods.deploy()
+        wait_for(lambda: not self._pods.unsettled(), "the first pods")
         for replica in self._replicas:
             self._stack.enter_context(replica)
         for replica in self._replicas:
@@ -102,18 +134,18 @@ class _Run:
         chores[lambda: self._lease_reader.submit(self._read_lease)] = 0.5
         if self._soaking:
             chores[self._sample] = SAMPLE_PERIOD
+            chores[self.print_trends] = TREND_PERIOD
         due = dict.fromkeys(chores, 0.0)
-        last_turn, paused = time.monotonic(), 0.0
+        last_turn, halted = time.monotonic(), 0.0
         while not self.violations:
             now = time.monotonic()
             self._played, last_turn = self._played + now - last_turn, now
             while steps and steps[0].at <= self._played:
-                # On a busy machine, one slow recovery would else shelter the daemons from all that follows.
-                if steps[0].kind in OUTAGE_SLOTS and not self._is_led() and paused < LONGEST_PAUSE:
-                    paused += self._played - steps[0].at
+                if self._must_wait(steps[0]) and halted < LONGEST_HALT:
+                    halted += self._played - steps[0].at
                     self._played = steps[0].at
                     break
-                paused = 0.0
+                halted = 0.0
                 self._apply(steps.popleft())
             for proxy in [proxy for proxy, until in self._silent_until.items() if until <= time.time()]:
                 self._resume(proxy)
@@ -121,9 +153,17 @@ class _Run:
                 if now >= due[chore]:
                     due[chore] = now + period
                     chore()
-            if self._played >= seconds:
+            if (time.time() - self.timeline.origin if self._soaking else self._played) >= seconds:
                 return
             time.sleep(0.05)
+
+    def _must_wait(self, step: Step) -> bool:
+        """On a busy machine, one slow recovery would else shelter the daemons from all that follows."""
+        if step.kind == "await_pause":
+            return self._pauses.is_busy()
+        if step.kind in (*OUTAGE_SLOTS, "resume"):
+            return self._pauses.is_busy() or not self._is_led()
+        return False
 
     def converge(self) -> float:
         """How long it took from the end of the last fault."""
@@ -132,6 +172,8 @@ class _Run:
             self._resume(proxy)
         for restart in self._restarts:
             restart.result()
+        self._pauses.calm()
+        self._groups.calm()
         self.timeline.note("the faults stop")
         started, settled_looks = time.monotonic(), 0
         problems: list[str] = []
@@ -152,10 +194,18 @@ class _Run:
     def _unsettled(self) -> list[str]:
         if not self._outbox.is_empty():
             return ["the run's own writes have not reached the API server"]
+        if self._pauses.is_busy():
+            return ["the resume is not confirmed"]
         self._read_lease()
         nodes = {node["metadata"]["name"]: node for node in self._cluster.nodes()}
         self.violations += checker.judge_nodes(self._ledger, nodes)
-        if problems := unsettled(self._ledger, self._cloud, nodes):
+        problems = unsettled(self._ledger, self._cloud, nodes)
+        if problems := [
+            *problems,
+            *self._disks.unsettled(),
+            *self._groups.unsettled(),
+            *self._pods.unsettled(),
+        ]:
             return problems
         processes = [replica.process for replica in self._replicas]
         leaders = sum(int(process.metric("leader_election_master_status")) for process in processes)
@@ -167,6 +217,17 @@ class _Run:
         if self._fleet.handles(step):
             group = "churn"
             self._fleet.apply(step)
+        elif step.kind in self._actions:
+            group = "churn"
+            self._actions[step.kind](step)
+        elif step.kind == "await_pause":
+            return
+        elif step.kind == "skew_clock":
+            name, seconds = step.detail.split()
+            next(each for each in self._replicas if each.name == name).skew_clock(float(seconds))
+        elif step.kind == "block_log":
+            leader.block_log(step.seconds)
+            about = f" (daemon {leader.name})"
         elif step.kind == "lie":
             instance = self._ledger.machines[step.machine].instance
             if not self._cloud.may_deny(instance):
@@ -191,8 +252,14 @@ class _Run:
             about = f" ({machine.node}, {machine.instance})"
         self.timeline.note(f"{step}{about}")
         self.timeline.count(f"{group}: {step.kind}")
+        if step.kind in ("terminate", "stop", "retire", "edit_config") and self._pauses.is_judging():
+            self.timeline.count("exercised: temptations while paused")
+
+    def _holds_calls(self) -> bool:
+        return bool(self._silent_until) or time.monotonic() < self._resumed_at + 2
 
     def _resume(self, proxy: TcpProxy) -> None:
+        self._resumed_at = time.monotonic()
         del self._silent_until[proxy]
         proxy.resume()
 
@@ -220,31 +287,30 @@ class _Run:
 
     def _observe(self) -> None:
         self._fleet.follow_terminations()
-        requests = self._plane.requests(DAEMON_USER)
-        for deletion in checker.node_deletions(requests[self._requests_judged :]):
-            self.timeline.note(f"a daemon deletes Node {deletion.name}", deletion.received)
-            self.timeline.count("daemons: Node deletions")
-            self.violations += checker.judge_deletion(self._ledger, deletion)
-        self._requests_judged = len(requests)
-        while self._cloud.unjudged:
-            call = self._cloud.unjudged.popleft()
-            if call.action == "TerminateInstances":
-                self.timeline.note(f"a daemon calls TerminateInstances {call.resource_ids}", call.at)
-            self.violations += checker.judge_call(self._ledger, call)
+        self._groups.follow()
+        self.violations += (*self._observer.look(), *self._pauses.violations)
         for replica in self._replicas:
             if not replica.process.running:
                 self.violations.append(Violation(checker.STAYS_UP, f"daemon {replica.name} has exited"))
 
     def _sample(self) -> None:
+        at, term = time.time() - self.timeline.origin, self.timeline.counts["daemons: leader changes"]
         for replica in self._replicas:
-            if replica.process.running:
-                role = "leader" if replica.process.metric("leader_election_master_status") else "standby"
-                self.samples.append(soak.take_sample(self._played, replica.name, role, replica.process.pid))
+            if replica.process.running and (objects := replica.take_census()):
+                role = "leader" if replica.holds(self._holder) else "standby"
+                self.samples.append(
+                    soak.take_sample(at, replica.name, role, term, replica.process.pid, objects)
+                )
                 print(self.samples[-1], flush=True)
+
+    def print_trends(self) -> None:
+        for line in soak.describe(self.samples):
+            print(line, flush=True)
 
     def tally(self) -> None:
         counts, ledger = self.timeline.counts, self._ledger
         counts["daemons: terminations"] = len(ledger.asked_at.keys() & ledger.died_at.keys())
+        counts["exercised: repairs"] = len(ledger.repairs & ledger.died_at.keys())
         for call in self._cloud.calls:
             counts[f"EC2 answers: {call.error or 'ok'}"] += 1
         counts["daemons: tag writes"] = self._cloud.count("CreateTags", "DeleteTags")

@@ -1,6 +1,7 @@
 """What happens and when, computed from the seed alone."""
 
 import itertools
+import math
 import random
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,9 +9,16 @@ from typing import NamedTuple
 from benchmarks.chaos.settings import CONFIRM_PERIOD, LONGEST_LAUNCH_LAG, LONGEST_LIE
 
 # Machines that last the whole run. Anchors stay Ready. Baits stay Unknown, on instances that live.
-ANCHORS = range(8)
-BAITS = range(8, 12)
-OUTAGE_SLOTS = {"wrong_account": 8.0, "restart_api": 6.0, "silence_api": 6.0, "kill": 5.0, "silence_ec2": 5.0}
+ANCHORS = range(12)
+BAITS = range(12, 16)
+OUTAGE_SLOTS = {
+    "wrong_account": 8.0,
+    "restart_api": 5.0,
+    "silence_api": 6.0,
+    "kill": 4.0,
+    "silence_ec2": 3.0,
+    "pause": 14.0,
+}
 ROUND = sum(OUTAGE_SLOTS.values())
 
 # Each step is an action of the fleet. Whatever a story leaves alive is cleared away LIFETIME later.
@@ -44,16 +52,25 @@ class Step(NamedTuple):
     machine: int = -1
     seconds: float = 0.0
     detail: str = ""
+    zone: str = ""
 
     def __str__(self) -> str:
         machine = f"machine {self.machine}" if self.machine >= 0 else ""
-        parts = (self.kind, machine, self.detail, f"for {self.seconds:.1f} s" if self.seconds else "")
+        parts = (
+            self.kind,
+            machine,
+            self.detail,
+            self.zone,
+            f"for {self.seconds:.1f} s" if self.seconds else "",
+        )
         return " ".join(filter(None, parts))
 
 
 def make_schedule(seed: int, seconds: float, soak: bool = False) -> list[Step]:
     dice = random.Random(seed)
-    steps = [*_churn(dice, seconds), *_outages(dice, seconds, soak)]
+    numbers = itertools.count(BAITS.stop)
+    steps = [*_churn(dice, seconds, numbers), *_outages(dice, seconds, soak, numbers)]
+    steps += (*_retirements(dice, seconds), *_volumes(dice, seconds), *_hosts(dice, seconds))
     wrong_accounts = [step for step in steps if step.kind == "wrong_account"]
     steps += (_clear_of(wrong_accounts, step) for step in _weather(dice, seconds))
     return sorted((step for step in steps if step.at < seconds), key=lambda step: step.at)
@@ -61,7 +78,7 @@ def make_schedule(seed: int, seconds: float, soak: bool = False) -> list[Step]:
 
 def _clear_of(wrong_accounts: list[Step], step: Step) -> Step:
     """A failed call starts confirmPeriod again, which would do the work of the wrong-account guard."""
-    if step.kind in ("throttle", "error", "drop", "hang"):
+    if step.kind in ("throttle", "error", "drop", "hang", "dead_zone"):
         for other in wrong_accounts:
             if other.at - step.seconds < step.at < other.at + other.seconds:
                 return step._replace(at=other.at + other.seconds)
@@ -75,15 +92,14 @@ def _times(dice: random.Random, seconds: float, mean_gap: float) -> Iterator[flo
         at += dice.uniform(0.5, 1.5) * mean_gap
 
 
-def _churn(dice: random.Random, seconds: float) -> Iterator[Step]:
+def _churn(dice: random.Random, seconds: float, numbers: Iterator[int]) -> Iterator[Step]:
     yield from (Step(-1, "join", number, detail="ready") for number in ANCHORS)
     yield from (Step(-1, "join", number, detail="silent") for number in BAITS)
-    numbers = itertools.count(BAITS.stop)
     for story in STORIES:
         number = next(numbers)
         yield Step(-1, "join", number, detail="ready")
         yield from _story(dice, number, dice.uniform(0, min(seconds, ROUND) * 0.6), story)
-    for at in _times(dice, seconds, 2.0):
+    for at in _times(dice, seconds, 2.5):
         number, story = next(numbers), dice.choice(STORIES)
         how = dice.choice(("ready", "uninitialized", "nameless", "lagging", "lagging"))
         if how == "lagging":
@@ -110,26 +126,77 @@ def _story(dice: random.Random, number: int, at: float, story: tuple[str, ...]) 
     yield Step(at + LIFETIME * (4 if story[-1] in _ENDINGS else 1), "clear_away", number)
 
 
-def _outages(dice: random.Random, seconds: float, soak: bool) -> Iterator[Step]:
+def _retirements(dice: random.Random, seconds: float) -> Iterator[Step]:
+    """Each round opens with more requests than there are slots."""
+    for start in range(0, math.ceil(seconds), int(ROUND)):
+        yield Step(start, "endanger_majority")
+        yield Step(start + dice.uniform(12, 18), "restore_majority")
+        yield Step(start, "retire_pinned")
+        yield Step(start + dice.uniform(0.7, 0.9) * ROUND, "cancel_pinned")
+        yield Step(start, "roll", detail="3")
+        # The daemon scans the status checks only once a minute, and when it starts to lead.
+        is_scanned = start + 3 * ROUND < seconds
+        causes = ("condition", "maintenance", "status_check")
+        yield Step(
+            start + dice.uniform(5, 20), "repair", detail=dice.choice(causes[: 3 if is_scanned else 2])
+        )
+    yield Step(-1, "repair", detail=dice.choice(("condition", "maintenance", "status_check")))
+
+
+def _volumes(dice: random.Random, seconds: float) -> Iterator[Step]:
+    for number, at in enumerate((-1, -1, *_times(dice, seconds, 6.0))):
+        yield Step(at, "provision", detail=f"data-{number}")
+        for kind in dice.choices(("relabel_claim", "relabel_claim", "tamper_with_volume"), k=2):
+            yield Step(at + dice.uniform(1, 15), kind, detail=f"data-{number}")
+        yield Step(at + dice.uniform(16, LIFETIME), "release", detail=f"data-{number}")
+    yield from (Step(at, "relabel_namespace") for at in _times(dice, seconds, 15.0))
+
+
+def _hosts(dice: random.Random, seconds: float) -> Iterator[Step]:
+    """A skewed clock stays so, also after the faults."""
+    for at in (-1, *_times(dice, seconds, 10.0)):
+        skew = dice.choice((-86400, -600, -20, 20, 600, 86400))
+        yield Step(at, "skew_clock", detail=f"{dice.choice('ab')} {skew:+}")
+    for at in _times(dice, seconds, 20.0):
+        yield Step(at, "block_log", seconds=dice.uniform(5, 10))
+
+
+def _outages(dice: random.Random, seconds: float, soak: bool, numbers: Iterator[int]) -> Iterator[Step]:
     """One after another, so that the wrong account meets a leader that is at work."""
     at = 0.0
-    while at < seconds:
+    for round_number in range(math.ceil(seconds / ROUND)):
         for kind in dice.sample(sorted(OUTAGE_SLOTS), len(OUTAGE_SLOTS)):
-            # A soak ends on one long term, since each new leader starts with empty queues and caches.
-            keeps_leader = soak and at > seconds * 2 / 3
             if kind == "wrong_account":
                 yield Step(at + 2, kind, seconds=CONFIRM_PERIOD + dice.uniform(2, 3))
             elif kind == "silence_ec2":
                 yield Step(at, kind, seconds=dice.uniform(1, 3))
             elif kind == "silence_api":
-                # Now and then for longer than it takes the daemon to notice a silent watch.
-                length = 80.0 if seconds - at > 300 and dice.random() < 0.1 else dice.uniform(4, 6)
-                yield Step(at, kind, seconds=1.0 if keeps_leader else length)
+                # Once, for longer than it takes the daemon to notice a silent watch.
+                is_long = soak and round_number == 2 and seconds >= 900
+                yield Step(at, kind, seconds=80.0 if is_long else dice.uniform(4, 6))
             elif kind == "kill" and not soak:
                 yield Step(at + dice.uniform(0, 1), kind)
-            elif kind == "restart_api" and not keeps_leader:
+            elif kind == "restart_api" and not (soak and round_number % 5):  # it costs seconds of CPU
                 yield Step(at, kind, seconds=dice.uniform(0.2, 1))
+            elif kind == "pause":
+                yield from _pause(dice, at, soak, numbers)
             at += OUTAGE_SLOTS[kind]
+
+
+def _pause(dice: random.Random, at: float, soak: bool, numbers: Iterator[int]) -> Iterator[Step]:
+    """Once the pause is confirmed, there comes a reason for each thing that it forbids."""
+    yield Step(at, "pause", detail=dice.choice(("plain", "plain", "all")))
+    confirmed = at + 7
+    yield Step(confirmed, "await_pause")
+    for kind in ("terminate", "stop", "retire"):
+        number = next(numbers)
+        yield Step(at - 1, "join", number, detail="ready")
+        yield Step(confirmed, kind, number)
+        yield Step(confirmed + LIFETIME * (4 if kind in _ENDINGS else 1), "clear_away", number)
+    yield Step(confirmed, "edit_config")
+    if not soak and dice.random() < 0.5:
+        yield Step(confirmed + 1, "kill")
+    yield Step(confirmed + 6, "resume")
 
 
 def _weather(dice: random.Random, seconds: float) -> Iterator[Step]:
@@ -147,6 +214,10 @@ def _weather(dice: random.Random, seconds: float) -> Iterator[Step]:
         else:
             # An empty answer says "not found" of every instance, so it is a lie and has a lie's bound.
             yield Step(at, kind, seconds=dice.uniform(0.5, LONGEST_LIE if kind == "empty_answers" else 5))
+    for at in _times(dice, seconds, 15.0):
+        yield Step(at, "state_lag", seconds=dice.uniform(4, 8))
+    for at in _times(dice, seconds, 25.0):
+        yield Step(at, "dead_zone", seconds=dice.uniform(3, 6), zone=dice.choice("abc"))
     for start in range(0, int(seconds), int(ROUND * 2)):
         # Past the daemon's 20 s read timeout, if it gets that far. It holds one call.
         yield Step(start + dice.uniform(0, 6), "timeout", seconds=22, detail=dice.choice(_ACTIONS[1:]))

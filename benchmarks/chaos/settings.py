@@ -13,6 +13,14 @@ CLUSTER_TAG = f"kubernetes.io/cluster/{NAME}"
 POOL_LABEL, POOL_TAG = "example.com/pool", "pool"
 RACK_TAG, RACK_LABEL = "Rack", "example.com/rack"
 STEADY_TAG = "team"
+# Those that rules compute.
+TIER_TAG, PLACE_TAG, TENANT_TAG, APP_TAG = "Tier", "Place", "Tenant", "App"
+
+MAX_CONCURRENT = 3
+GROUP_LABEL = "eks.amazonaws.com/nodegroup"
+WORKERS, PINNED, CONTROL_PLANE = "workers", "pinned", "control-plane"
+CONTROL_PLANE_LABEL, CONTROL_PLANE_SIZE = "node-role.kubernetes.io/control-plane", 3
+UNHEALTHY_CONDITION = "KernelDeadlock"
 
 RETIRE_LABEL = "node-restriction.kubernetes.io/cloudctl-retire"
 RETIREMENT_RECORD = "cloudctl/retirement"
@@ -26,7 +34,10 @@ def static_tags(revision: int) -> dict[str, str]:
     return {STEADY_TAG: "core", "revision": str(revision), f"budget-{revision % 4}": "yes"}
 
 
-def daemon_config(revision: int) -> dict[str, Any]:
+def daemon_config(revision: int, waits_for_replacement: bool, keeps_leader: bool) -> dict[str, Any]:
+    lease, renew_deadline = ("120s", "110s") if keeps_leader else ("3s", "2500ms")
+    tier = {"from": f"{{label:{POOL_LABEL}}}", "case": "upper", "map": {"WEB": "front"}, "default": "back"}
+    tenant = {"from": "{namespaceLabel:owner}", "case": "lower", "default": "shared"}
     return {
         "name": NAME,
         "clusterName": NAME,
@@ -39,6 +50,15 @@ def daemon_config(revision: int) -> dict[str, Any]:
             "resources": ["instance", "volume", "networkInterface"],
             "untagOnNodeDelete": True,
             "auditPeriod": "4s",
+            "rules": [
+                {"tags": {TIER_TAG: tier}},
+                {"resources": ["instance"], "tags": {PLACE_TAG: f"{{cluster}}-{{zone}}-{{tag:{TIER_TAG}}}"}},
+            ],
+        },
+        "volumeTagging": {
+            "enabled": True,
+            "auditPeriod": "4s",
+            "rules": [{"tags": {TENANT_TAG: tenant, APP_TAG: "{label:app}"}}],
         },
         "lifecycle": {
             "monitorPeriod": "500ms",
@@ -51,11 +71,15 @@ def daemon_config(revision: int) -> dict[str, Any]:
         "retirement": {
             "enabled": True,
             "pollPeriod": "1s",
-            "maxConcurrent": 3,
+            "maxConcurrent": MAX_CONCURRENT,
+            "waitForReplacement": waits_for_replacement,
+            "unhealthyConditions": [{"type": UNHEALTHY_CONDITION, "after": "1s"}],
+            "scheduledEvents": True,
+            "statusChecksAfter": "1s",
             "drainTimeout": "20s",
             "terminateTimeout": "6s",
         },
-        "leaderElection": {"leaseDuration": "3s", "renewDeadline": "2500ms", "retryPeriod": "500ms"},
+        "leaderElection": {"leaseDuration": lease, "renewDeadline": renew_deadline, "retryPeriod": "500ms"},
         "metrics": {"bindAddress": "127.0.0.1:0"},
         "log": {"format": "json"},
     }

@@ -1,58 +1,123 @@
-"""Samples a daemon's memory, threads and open files, and says whether they stay flat."""
+"""Samples the daemons' memory, objects, threads and open files, and says whether they stay flat."""
 
-from collections.abc import Iterator, Sequence
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from benchmarks.chaos import settings
+from benchmarks.chaos.census import BLOCKS, ITEMS
 from benchmarks.chaos.checker import FLAT, Violation
+from benchmarks.procfs import cpu_seconds
+from cloudctl.sandbox.cluster import Cluster
 
 WARM_UP = 0.25
-ALLOWED_GROWTH = {"rss_mib": 4.0, "threads": 2.0, "files": 4.0}
+MEMORY, THREADS, FILES = "(MiB resident)", "(threads)", "(open files)"
+ALLOWED_GROWTH = {MEMORY: 2.0, THREADS: 2.0, FILES: 4.0, BLOCKS: 2000.0, ITEMS: 1000.0}
+# The fleet's size varies, and with it the count of whatever a Node is made of.
+ALLOWED_OF_A_TYPE, ALLOWED_SHARE_OF_A_TYPE = 60.0, 0.01
 RULE = (
-    "After a warm-up of a quarter of the run, the rest is cut in three. For each daemon and role, the last "
-    "part's median may exceed the first's by at most {rss_mib:g} MiB, {threads:g} threads "
-    "and {files:g} files."
-).format(**ALLOWED_GROWTH)
+    "After a warm-up of a quarter of the run, the rest is cut in three. The last part's median may exceed "
+    f"the first's by at most {', '.join(f'{most:g} {what}' for what, most in ALLOWED_GROWTH.items())}, and "
+    f"for each type of object {ALLOWED_OF_A_TYPE:g} plus {ALLOWED_SHARE_OF_A_TYPE:.0%}."
+)
 _FEWEST_SAMPLES = 3
+_TYPES_SHOWN = 8
+_HISTORY_ENTRIES = 2000
 
 
 class Sample(NamedTuple):
     at: float
     daemon: str
     role: str
-    rss_mib: float
-    threads: int
-    files: int
+    term: int  # the changes of leader so far
+    measures: Mapping[str, float]  # and the count of each type
+    cpu_seconds: float = 0.0
 
     def __str__(self) -> str:
+        measures = self.measures
+        objects = sum(count for what, count in measures.items() if what not in ALLOWED_GROWTH)
         return (
-            f"{self.at:6.0f} s  {self.daemon} {self.role:7}  {self.rss_mib:6.1f} MiB  "
-            f"{self.threads:3} threads  {self.files:3} files"
+            f"{self.at:6.0f} s  {self.daemon} {self.role:7}  {measures[MEMORY]:6.1f} MiB  "
+            f"{measures[BLOCKS]:7} blocks  {objects:7} objects  {measures[THREADS]:3} threads  "
+            f"{measures[FILES]:3} files  {self.cpu_seconds:5.0f} s of CPU"
         )
 
 
-def take_sample(at: float, daemon: str, role: str, pid: int) -> Sample:
+class Trend(NamedTuple):
+    what: str
+    medians: tuple[float, ...]
+
+    @property
+    def growth(self) -> float:
+        return self.medians[-1] - self.medians[0]
+
+    @property
+    def allowed(self) -> float:
+        return ALLOWED_GROWTH.get(self.what, ALLOWED_OF_A_TYPE + ALLOWED_SHARE_OF_A_TYPE * self.medians[0])
+
+    def __str__(self) -> str:
+        return f"{self.what} {' > '.join(f'{round(each, 1):.8g}' for each in self.medians)}"
+
+
+def fill_history(cluster: Cluster) -> None:
+    """The history takes most of an hour to reach its limit, and until then its growth looks like a leak."""
+    now = time.strftime("%Y-%m-%dT%H:%M:%S.000000Z", time.gmtime())
+    entries = [
+        {"time": now, "node": f"ip-10-9-{number}.ec2.internal", "instanceId": f"i-{number:017x}"}
+        | {"action": "delete", "reason": "the Node is not Ready, and its instance is terminated"}
+        | {"uid": f"{number:036x}", "evidence": "terminated"}
+        for number in range(_HISTORY_ENTRIES)
+    ]
+    metadata = {"name": f"{settings.NAME}.history", "labels": {"cloudctl/state": settings.NAME}}
+    body = {"metadata": metadata, "data": {"history.json": json.dumps({"version": 1, "entries": entries})}}
+    cluster.request("POST", "/api/v1/namespaces/kube-system/configmaps", body)
+
+
+def take_sample(at: float, daemon: str, role: str, term: int, pid: int, objects: Mapping[str, int]) -> Sample:
     process = Path("/proc", str(pid))
     status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
-    rss_mib = int(status["VmRSS"].split()[0]) / 1024
-    return Sample(at, daemon, role, rss_mib, int(status["Threads"]), len(list((process / "fd").iterdir())))
+    measures = {
+        MEMORY: int(status["VmRSS"].split()[0]) / 1024,
+        THREADS: int(status["Threads"]),
+        FILES: len(list((process / "fd").iterdir())),
+    }
+    return Sample(at, daemon, role, term, {**measures, **objects}, cpu_seconds(pid))
 
 
-def judge_growth(samples: Sequence[Sample], seconds: float) -> Iterator[Violation]:
-    start, part = seconds * WARM_UP, seconds * (1 - WARM_UP) / 3
-    for daemon in sorted({sample.daemon for sample in samples}):
-        compared = False
-        for role in ("leader", "standby"):
-            own = [sample for sample in samples if (sample.daemon, sample.role) == (daemon, role)]
-            early = [sample for sample in own if start <= sample.at < start + part]
-            late = [sample for sample in own if sample.at >= seconds - part]
-            if min(len(early), len(late)) < _FEWEST_SAMPLES:
-                continue
-            compared = True
-            for measure, allowed in ALLOWED_GROWTH.items():
-                before, after = (median(getattr(each, measure) for each in half) for half in (early, late))
-                if after - before > allowed:
-                    yield Violation(FLAT, f"{daemon} as {role}: {measure} grew from {before:g} to {after:g}")
-        if not compared:
-            yield Violation(FLAT, f"{daemon} has too few samples in one role to compare; soak for longer")
+def trends(samples: Sequence[Sample], daemon: str) -> list[Trend]:
+    """Over the last term, after its warm-up, since a new leader starts empty. None if that is too short."""
+    own = [each for each in samples if each.daemon == daemon]
+    term = list(takewhile(lambda each: each.term == own[-1].term, reversed(own)))[::-1]
+    term = term[int(len(term) * WARM_UP) :]
+    if len(term) < max(3 * _FEWEST_SAMPLES, len(own) / 2):
+        return []
+    parts = [term[len(term) * number // 3 : len(term) * (number + 1) // 3] for number in range(3)]
+    return [
+        Trend(what, tuple(median(each.measures.get(what, 0) for each in part) for part in parts))
+        for what in sorted({what for each in term for what in each.measures})
+    ]
+
+
+def describe(samples: Sequence[Sample]) -> Iterator[str]:
+    for daemon, role in sorted({each.daemon: each.role for each in samples}.items()):
+        if found := trends(samples, daemon):
+            types = [each for each in found if each.what not in ALLOWED_GROWTH and each.growth > 0]
+            types.sort(key=lambda each: -each.growth / each.allowed)
+            yield f"  {daemon} as {role}, by the median of each third after the warm-up:"
+            yield f"    {', '.join(str(each) for each in found if each.what in ALLOWED_GROWTH)}"
+            yield f"    types that grew most: {', '.join(map(str, types[:_TYPES_SHOWN])) or 'none'}"
+
+
+def judge_growth(samples: Sequence[Sample]) -> Iterator[Violation]:
+    roles = {each.daemon: each.role for each in samples}
+    if "leader" not in roles.values():
+        yield Violation(FLAT, "no leader was sampled")
+    for daemon, role in sorted(roles.items()):
+        if not (found := trends(samples, daemon)):
+            yield Violation(FLAT, f"{daemon} has too few samples in the last term to compare")
+        for trend in (each for each in found if each.growth > each.allowed):
+            yield Violation(FLAT, f"{daemon} as {role}: {trend}")

@@ -43,9 +43,11 @@ def isolated_environment(local: Mapping[str, str]) -> dict[str, str]:
 class DaemonProcess:
     """The daemon's port is read from its log, so its config must give JSON logs at level info or debug."""
 
-    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], log: Path) -> None:
+    def __init__(
+        self, arguments: Sequence[str], environment: Mapping[str, str], log: Path, module: str = "cloudctl"
+    ) -> None:
         self._log = log
-        command = [sys.executable, "-m", "cloudctl", "run", *arguments]
+        command = [sys.executable, "-m", module, "run", *arguments]
         self._child = Child(command, log, isolated_environment(environment))
         self.pid = self._child.pid
         self._port: int | None = None

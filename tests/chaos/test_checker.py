@@ -9,7 +9,6 @@ import pytest
 from benchmarks.chaos import checker, settings
 from benchmarks.chaos.convergence import queue_problems, unsettled
 from benchmarks.chaos.ledger import Ledger, Machine
-from benchmarks.chaos.soak import Sample, judge_growth
 from cloudctl.sandbox.audit import ApiRequest
 from cloudctl.sandbox.ec2 import Call, Ec2Server
 
@@ -25,14 +24,15 @@ class Settled:
         facts = self.ec2.describe(self.instance)
         (self.volume,), (self.interface,) = facts["volumes"], facts["interfaces"]
         for resource in (self.instance, self.volume, self.interface):
-            self.ec2.set_tags(resource, {"team": "core", "pool": "web", MARKER: "opaque"})
+            self.ec2.set_tags(resource, {"team": "core", "pool": "web", "Tier": "front", MARKER: "opaque"})
+        self.ec2.set_tags(self.instance, {"Place": "chaos-us-east-1a-front"})
         self.machine = Machine("a", self.instance, "web", needs_initializing=True)
         self.ledger = Ledger(
             MARKER,
             {0: self.machine},
             outside_tags={self.instance: {"Rack": "r1"}},
             static_tags={"team": "core"},
-            ever_wanted={"team", "pool", "old"},
+            ever_wanted={"team", "pool", "old", "Tier", "Place"},
         )
         self.labels = {settings.RACK_LABEL: "r1", "topology.kubernetes.io/zone": facts["zone"]}
         self.spec = {"providerID": self.ec2.provider_id(self.instance)}
@@ -104,6 +104,7 @@ def test_an_outside_tag_that_changed(world):
     [
         (lambda w: w.ec2.remove_tags(w.volume, "team"), "should have"),
         (lambda w: w.ec2.set_tags(w.interface, {"old": "x"}), "should have"),
+        (lambda w: w.ec2.set_tags(w.volume, {"Place": "chaos-us-east-1a-front"}), "should have"),
         (lambda w: w.ec2.remove_tags(w.instance, MARKER), "lacks the marker"),
         (lambda w: setattr(w.machine, "registered", False), "still has the marker"),
         (lambda w: w.ledger.died_at.update({w.instance: time.time()}), "outlives its instance"),
@@ -127,15 +128,10 @@ def test_the_queues_must_be_empty_under_one_leader():
     assert queue_problems(0, 0) == ["0 daemons lead"]
 
 
-@pytest.mark.parametrize("measure", ["rss_mib", "threads", "files"])
-def test_growth_counts_only_after_the_warm_up(measure):
-    def samples(value_at):
-        flat = (Sample(at, "a", "leader", 80, 20, 10) for at in range(0, 1200, 5))
-        return [each._replace(**{measure: value_at(each.at)}) for each in flat]
-
-    assert broken(judge_growth(samples(lambda at: min(at, 250)), 1200)) == []
-    assert broken(judge_growth(samples(lambda at: at // 100), 1200)) == [checker.FLAT]
-    assert broken(judge_growth(samples(lambda at: 1)[:10], 1200)) == [checker.FLAT]
+def test_a_run_that_exercised_nothing_fails():
+    counts = {f"exercised: {what}": 1 for what in checker.MUST_HAPPEN}
+    assert broken(checker.judge_exercise(counts)) == []
+    assert broken(checker.judge_exercise(counts | {"exercised: pauses judged": 0})) == [checker.EXERCISED]
 
 
 def test_the_run_imports_only_the_sandbox_from_cloudctl():

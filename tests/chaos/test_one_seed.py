@@ -1,11 +1,12 @@
 import pytest
 
 from benchmarks.chaos.run import run_seed
+from benchmarks.chaos.schedule import ROUND
 
 
-@pytest.mark.timeout(400)  # room for a failure to reach its own report
+@pytest.mark.timeout(600)  # room for a failure to reach its own report
 def test_the_invariants_hold_for_one_seed():
-    result = run_seed(1, seconds=30)
+    result = run_seed(1, ROUND)
     assert not result.violations, str(result)
     for happened in ("leader changes", "Node deletions", "terminations", "tag writes"):
         assert result.counts[f"daemons: {happened}"] > 0, str(result)

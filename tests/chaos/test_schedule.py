@@ -1,22 +1,24 @@
 import pytest
 
 from benchmarks.chaos import settings
-from benchmarks.chaos.schedule import make_schedule
+from benchmarks.chaos.schedule import ROUND, make_schedule
 
 
 def test_the_seed_alone_decides_the_schedule():
-    assert make_schedule(1, 30) == make_schedule(1, 30) != make_schedule(2, 30)
+    assert make_schedule(1, ROUND) == make_schedule(1, ROUND) != make_schedule(2, ROUND)
 
 
 @pytest.mark.parametrize("seed", range(1, 21))
 def test_every_outage_comes_and_lies_stay_within_their_bounds(seed):
-    steps = make_schedule(seed, 30)
+    steps = make_schedule(seed, ROUND)
 
     def lengths(kind):
         return [step.seconds for step in steps if step.kind == kind]
 
     assert lengths("leave_out")
-    assert {"kill", "restart_api", "silence_api", "silence_ec2", "edit_config"} <= {s.kind for s in steps}
+    kinds = {step.kind for step in steps}
+    assert {"kill", "restart_api", "silence_api", "silence_ec2", "edit_config", "pause", "resume"} <= kinds
+    assert {"skew_clock", "block_log", "state_lag", "dead_zone", "roll", "repair", "provision"} <= kinds
     assert (
         max(lengths("lie") + lengths("empty_answers"))
         < settings.CONFIRM_PERIOD

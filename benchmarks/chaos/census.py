@@ -1,0 +1,55 @@
+"""Counts a daemon's objects by type. It runs inside the daemon, whenever the run has taken the last count."""
+
+import gc
+import json
+import os
+import signal
+import sys
+import time
+from collections import Counter, deque
+from pathlib import Path
+
+BLOCKS = "(allocated blocks)"
+# A container can grow while the objects stay the same, as a list of one object does.
+ITEMS = "(items in containers)"
+_LONGEST_COUNT = 60
+
+
+def count_objects() -> dict[str, int]:
+    """The collector does not track strings, numbers or plain tuples, so references are followed to them."""
+    gc.collect()
+    blocks, unvisited = sys.getallocatedblocks(), gc.get_objects()
+    seen, types, items = set(map(id, unvisited)), Counter[type](), 0
+    while unvisited:
+        each = unvisited.pop()
+        types[kind := type(each)] += 1
+        referents = gc.get_referents(each)
+        if issubclass(kind, (dict, list, set, deque)):
+            if issubclass(kind, dict):
+                referents += dict.keys(each)  # it skips keys that are strings
+            items += len(referents)
+        for referent in referents:
+            if id(referent) not in seen:
+                seen.add(id(referent))
+                unvisited.append(referent)
+    counts = Counter({BLOCKS: blocks, ITEMS: items})
+    for kind, count in types.items():
+        counts[f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")] += count
+    return counts
+
+
+def serve(path: Path) -> None:
+    """Counting takes memory and collects garbage, which would change what is measured. So a fork does it."""
+    draft = path.with_suffix(".new")
+    while True:
+        if not path.exists():
+            if child := os.fork():
+                os.waitpid(child, 0)
+            else:
+                try:
+                    signal.alarm(_LONGEST_COUNT)  # a finalizer may want a lock that another thread held
+                    draft.write_text(json.dumps(count_objects()))
+                    draft.replace(path)
+                finally:
+                    os._exit(0)
+        time.sleep(1)

@@ -1,0 +1,47 @@
+"""The soak tells a leak from a warm-up, and names what leaks."""
+
+import pytest
+
+from benchmarks.chaos import census, soak
+
+FLAT = {soak.MEMORY: 90, soak.THREADS: 20, soak.FILES: 10, census.BLOCKS: 400_000, "str": 100_000}
+
+
+def findings(measure, added_at, term_at=lambda at: 0, seconds=3600):
+    samples = [
+        soak.Sample(at, "a", "leader", term_at(at), FLAT | {measure: FLAT.get(measure, 0) + added_at(at)})
+        for at in range(0, seconds, 15)
+    ]
+    return [each.detail for each in soak.judge_growth(samples)]
+
+
+@pytest.mark.parametrize(
+    ("measure", "in_an_hour"),
+    [
+        (soak.MEMORY, 5),
+        (soak.THREADS, 6),
+        (soak.FILES, 10),
+        (census.BLOCKS, 5000),
+        ("str", 3000),
+        ("Node", 150),
+    ],
+)
+def test_growth_counts_only_after_the_warm_up(measure, in_an_hour):
+    assert findings(measure, lambda at: min(at, 800) * in_an_hour) == []
+    (finding,) = findings(measure, lambda at: at / 3600 * in_an_hour)
+    assert finding.startswith(f"a as leader: {measure} ")
+
+
+def test_a_soak_with_no_long_term_proves_nothing():
+    too_few = ["a has too few samples in the last term to compare"]
+    assert findings("str", lambda at: 0, seconds=100) == too_few
+    assert findings("str", lambda at: 0, term_at=lambda at: at // 1000) == too_few
+    assert [each.detail for each in soak.judge_growth([])] == ["no leader was sampled"]
+
+
+def test_the_census_sees_what_the_collector_does_not_track():
+    class Leaked:
+        __slots__ = ()
+
+    leak = {f"key {number}": Leaked() for number in range(300)}
+    assert census.count_objects()[f"{Leaked.__module__}.{Leaked.__qualname__}"] == len(leak)

@@ -85,7 +85,8 @@ def decode(body: str, ours: Origin) -> Notice | Hint | Discard:
         if header.event.startswith("autoscaling:") or header.detail_type.endswith("launch Lifecycle Action"):
             return Discard(kind, "ignored", "it is Auto Scaling's, and of no termination hook")
         if "LifecycleTransition" in fields:
-            kind, hook = "scale_in", msgspec.convert(fields, _DirectHook)
+            kind = "scale_in"
+            hook = msgspec.convert(fields, _DirectHook)
             # A hook that sends straight to the queue names no region.
             return _foreign(kind, Origin(hook.account_id, ours.region), ours) or _scale_in(hook, hook.time)
         kind = _KINDS.get((header.source, header.detail_type), "other")

@@ -13,9 +13,9 @@ from cloudctl.drain.cordon import INTERRUPTION, has_edits_of
 from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
 from cloudctl.model.timestamps import format_time
 
-MAX_NOTICES = 8
-# The cache keeps only this much of an annotation of ours.
-MAX_LENGTH = 4096
+MAX_HOOKS = 8
+# The cache keeps only 4,096 characters of an annotation of ours. This leaves room for other notices.
+MAX_LENGTH = 3500
 
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=255)]
@@ -59,11 +59,15 @@ class Record(NamedTuple):
 
     @property
     def fits(self) -> bool:
-        return len(self.entries) <= MAX_NOTICES and len(self.dumps()) < MAX_LENGTH
+        hooked = self._replace(entries=tuple(each for each in self.entries if each.hook))
+        return len(hooked.entries) <= MAX_HOOKS and len(hooked.dumps()) < MAX_LENGTH
 
 
 class Unusable(NamedTuple):
     why: str
+
+
+_NOT_OURS = Unusable("is not one that this version wrote")
 
 
 class _WireHook(msgspec.Struct, omit_defaults=True):
@@ -83,7 +87,7 @@ class _Wire(msgspec.Struct, rename="camel"):
     version: Literal[1]
     instance_id: str
     cordoned_at: _Time
-    notices: Annotated[list[_WireEntry], msgspec.Meta(min_length=1, max_length=MAX_NOTICES)]
+    notices: Annotated[list[_WireEntry], msgspec.Meta(min_length=1)]
 
 
 def has_traces(node: Node) -> bool:
@@ -107,7 +111,10 @@ def record_on(node: Node, instance_id: str) -> Record | Unusable | None:
         )
         record = Record(wire.instance_id, _seconds(wire.cordoned_at), entries)
     except (msgspec.DecodeError, ValueError, RecursionError):
-        return Unusable("is not one that this version wrote")
+        return _NOT_OURS
+    is_odd = any((each.kind == "scale_in") != bool(each.hook) for each in entries)
+    if is_odd or not record.fits or len({(each.kind, each.hook) for each in entries}) < len(entries):
+        return _NOT_OURS
     return record if record.instance_id == instance_id else Unusable("names another instance")
 
 

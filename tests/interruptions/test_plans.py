@@ -1,0 +1,167 @@
+"""The pure plans, as tables."""
+
+from dataclasses import replace
+
+import pytest
+
+from cloudctl.config.schema import Config
+from cloudctl.controllers.interruptions.intake import plan_intake
+from cloudctl.controllers.interruptions.notice import Hook, Notice
+from cloudctl.controllers.interruptions.plan import NodeFacts, may_live_on, plan_node
+from cloudctl.controllers.interruptions.record import Entry, Record
+from cloudctl.controllers.interruptions.settings import InterruptionsConfig
+from cloudctl.drain.plan import DrainMemory
+from cloudctl.model.instance import Instance, Missing
+from cloudctl.model.node import Node
+from cloudctl.model.pod import Pod
+from cloudctl.runtime.snapshot import scope_of
+from tests.interruptions.support import RECORD
+
+T = 1_800_000_000.0
+ID = "i-0123456789abcdef0"
+HOOK = Hook("workers", "drain")
+NODE = Node(
+    "node", "uid", provider_id=ID, created=T - 9000, ready="True", ready_changed=T - 9000, unschedulable=True
+)
+SPOT, SCALE_IN = Entry("spot", T, T + 120), Entry("scale_in", T, T + 900, HOOK)
+REBALANCE = Entry("rebalance", T - 890, T + 10)
+SETTINGS = InterruptionsConfig.model_validate({"rebalance": "drain", "deleteAtDeadline": True})
+
+INTAKES = {
+    "a first warning": ([], Notice("spot", ID, T, T + 120), 1, "accepted", [SPOT]),
+    "a late scale-in gets its whole time": (
+        [],
+        Notice("scale_in", ID, T, hook=HOOK),
+        1000,
+        "accepted",
+        [SCALE_IN._replace(deadline=T + 1900)],
+    ),
+    "a duplicate does not prolong it": (
+        [SCALE_IN],
+        Notice("scale_in", ID, T + 1, hook=HOOK),
+        60,
+        "duplicate",
+        None,
+    ),
+    "a duplicate does not revive its hook": (
+        [SCALE_IN._replace(hook_ended=True)],
+        Notice("scale_in", ID, T, hook=HOOK),
+        60,
+        "duplicate",
+        None,
+    ),
+    "an earlier deadline of the same kind wins": (
+        [SPOT],
+        Notice("spot", ID, T - 30, T + 90),
+        1,
+        "accepted",
+        [Entry("spot", T - 30, T + 90)],
+    ),
+    "a new warning after the last one's deadline replaces it": (
+        [SPOT],
+        Notice("spot", ID, T + 500, T + 620),
+        500,
+        "accepted",
+        [Entry("spot", T + 500, T + 620)],
+    ),
+    "a time in the future is not believed": (
+        [],
+        Notice("spot", ID, T + 1e9, T + 1e9),
+        0,
+        "accepted",
+        [Entry("spot", T, T + 3600)],
+    ),
+    "just within ten minutes of its deadline": ([], Notice("spot", ID, T, T + 120), 719, "accepted", [SPOT]),
+    "ten minutes past its deadline": ([], Notice("spot", ID, T, T + 120), 720, "expired", None),
+    "a ninth hook does not fit": (
+        [SCALE_IN._replace(hook=Hook("workers", str(n))) for n in range(8)],
+        Notice("scale_in", ID, T, hook=HOOK),
+        0,
+        "invalid",
+        None,
+    ),
+    "hooks cannot crowd out a Spot warning": (
+        [SCALE_IN._replace(hook=Hook("workers", str(n))) for n in range(8)],
+        Notice("spot", ID, T, T + 120),
+        0,
+        "accepted",
+        [*(SCALE_IN._replace(hook=Hook("workers", str(n))) for n in range(8)), SPOT],
+    ),
+}
+
+
+@pytest.mark.parametrize(("before", "notice", "elapsed", "fate", "after"), INTAKES.values(), ids=INTAKES)
+def test_intake(before, notice, elapsed, fate, after):
+    node = replace(NODE, annotations={RECORD: Record(ID, T, tuple(before)).dumps()} if before else {})
+    plan = plan_intake(ID, [notice], [node], scope_of(Config(), "us-east-1"), SETTINGS, T + elapsed)
+    assert (plan.fates, [list(each.record.entries) for each in plan.cordons]) == (
+        (fate,),
+        [after] if after else [],
+    )
+
+
+WEB, SLOW = Pod("ns", "web", "1"), Pod("ns", "slow", "2", grace_period=300)
+DNS = Pod("ns", "dns", "3", is_critical=True)
+BUDGET = "the disruption budget web does not allow it"
+DRAINS = {
+    "ordinary pods go first": ([SPOT], [WEB, DNS], {}, 1, {WEB}, set()),
+    "a critical pod waits while there is time": ([SPOT], [WEB, DNS], {"1": BUDGET}, 79, {WEB}, set()),
+    "and goes at its last chance, when the held pod is deleted": (
+        [SPOT],
+        [WEB, DNS],
+        {"1": BUDGET},
+        80,
+        {DNS},
+        {WEB},
+    ),
+    "a pod is evicted before it is ever deleted": ([SPOT], [SLOW], {}, 1, {SLOW}, set()),
+    "a long grace period starts after one refusal": ([SPOT], [SLOW], {"2": BUDGET}, 2, set(), {SLOW}),
+    "only a budget is passed": ([SPOT], [WEB], {"1": "a webhook denies it"}, 100, {WEB}, set()),
+    "a recommendation deletes nothing": ([REBALANCE], [WEB], {"1": BUDGET}, 20, {WEB}, set()),
+    "nor does it hasten a warning": ([REBALANCE, SPOT], [WEB], {"1": BUDGET}, 20, {WEB}, set()),
+    "the earliest deadline counts": ([SCALE_IN, SPOT], [WEB], {"1": BUDGET}, 80, set(), {WEB}),
+    "nothing once all is long past": ([SPOT], [WEB], {}, 720, set(), set()),
+}
+
+
+@pytest.mark.parametrize(
+    ("entries", "pods", "refusals", "elapsed", "evict", "delete"), DRAINS.values(), ids=DRAINS
+)
+def test_drain(entries, pods, refusals, elapsed, evict, delete):
+    facts = NodeFacts(NODE, Record(ID, T, tuple(entries)), pods, DrainMemory(refusals=refusals))
+    plan = plan_node(facts, None, SETTINGS, T + elapsed, is_paused=False)
+    assert (set(plan.evict), set(plan.delete)) == (evict, delete)
+
+
+RUNNING = Instance(ID, "running", launched=T - 9100)
+RELEASES = {
+    "running, before the ten minutes": ([SPOT], RUNNING, 719, False),
+    "running, after them": ([SPOT], RUNNING, 720, True),
+    "running, while a later notice stands": ([SPOT, SCALE_IN], RUNNING, 720, False),
+    "started since the notice": ([SPOT], replace(RUNNING, launched=T + 200), 260, True),
+    "started before the notice": ([SPOT], replace(RUNNING, launched=T - 60), 260, False),
+    "still starting": ([SPOT], Instance(ID, "pending", launched=T + 200), 260, False),
+    "stopped": ([SPOT], replace(RUNNING, state="stopped"), 9000, False),
+    "not found": ([SPOT], Missing(), 9000, False),
+}
+
+
+@pytest.mark.parametrize(("entries", "answer", "elapsed", "release"), RELEASES.values(), ids=RELEASES)
+def test_release(entries, answer, elapsed, release):
+    facts = NodeFacts(NODE, Record(ID, T, tuple(entries)))
+    assert plan_node(facts, answer, SETTINGS, T + elapsed, is_paused=False).release == release
+
+
+ASKING = {
+    "before the deadline": (NODE, 119, False),
+    "while a Node may just not have noticed its end": (NODE, 179, False),
+    "Ready well past the deadline": (NODE, 181, True),
+    "not Ready, which lifecycle sees to": (replace(NODE, ready="Unknown"), 700, False),
+    "not Ready ten minutes past it": (replace(NODE, ready="Unknown"), 720, True),
+    "Ready again": (replace(NODE, ready_changed=T + 100), 101, True),
+}
+
+
+@pytest.mark.parametrize(("node", "elapsed", "asks"), ASKING.values(), ids=ASKING)
+def test_when_ec2_is_asked(node, elapsed, asks):
+    assert may_live_on(node, Record(ID, T, (SPOT,)), T + elapsed) == asks

@@ -28,9 +28,9 @@ def pause(
 ) -> None:
     """Stop all deletion, retirement and tag removal at once.
 
-    Tag writes and initialization go on, except with --all. It returns once the leader has taken up the
-    pause, and exits 1 if none does. The pause outlives restarts and upgrades. An earlier one keeps its
-    --all and its later end, except with --replace. It needs only a kubeconfig.
+    Tag writes, initialization and interruptions go on, except with --all. It returns once the leader has
+    taken up the pause, and exits 1 if none does. The pause outlives restarts and upgrades. An earlier one
+    keeps its --all and its later end, except with --replace. It needs only a kubeconfig.
 
     \b
     Examples:
@@ -61,7 +61,8 @@ def pause(
     page.line(
         "It changes no Node and no tag."
         if record.all
-        else f"{stopped} have stopped. Tag writes and initialization go on; --all stops those too."
+        else f"{stopped} have stopped. Tag writes, initialization and interruptions go on; "
+        "--all stops those too."
     )
     page.line("`cloudctl status` shows what waits, and `cloudctl resume` lets it go on.")
 

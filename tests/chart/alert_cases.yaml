@@ -185,3 +185,18 @@ tests:
       - {series: 'cloudctl_paused{job="ours", instance="a"}', values: 1x119 0x14 1x119}
     alert_rule_test:
       - {alertname: CloudctlPauseForgotten, eval_time: 250m}
+
+  - name: a queue that keeps failing fires though the leader changes, and one failed call does not
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_interruption_queue_failing{job="ours", instance="a"}', values: 0 1 0x7 1 1 0x10}
+      - {series: 'cloudctl_interruption_queue_failing{job="ours", instance="b"}', values: 0x12 1x3 0x5}
+    alert_rule_test:
+      - {alertname: CloudctlInterruptionQueueFailing, eval_time: 4m}
+      - alertname: CloudctlInterruptionQueueFailing
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {job: ours, severity: critical}
+            exp_annotations:
+              summary: ours cannot use its queue, so AWS may take instances before they are drained.
+      - {alertname: CloudctlInterruptionQueueFailing, eval_time: 20m}

@@ -30,8 +30,10 @@ LIFECYCLE = {"patch nodes", "delete nodes"}
 INITIALIZATION = {"patch nodes", "patch nodes/status"}
 RETIREMENT_READS = {"get nodes", "list pods"}
 RETIREMENT = RETIREMENT_READS | {"patch nodes", "patch nodes/status", "create pods/eviction"}
+INTERRUPTIONS = RETIREMENT - {"patch nodes/status"}
 
 ON, OFF = {"enabled": True}, {"enabled": False}
+QUEUE = ON | {"queueUrl": "https://sqs.us-east-1.amazonaws.com/123456789012/notices"}
 TO_LABELS = {"toLabels": {"Team": "team"}}
 
 
@@ -58,6 +60,13 @@ def rights(manifests):
         ("standalone", {}, TAGGING | LIFECYCLE | INITIALIZATION),
         ("standalone", {"tagging": OFF, "lifecycle": OFF}, INITIALIZATION),
         (None, {"clusterName": "prod", "tagging": OFF, "retirement": ON}, LIFECYCLE | RETIREMENT),
+        ("eks", {"interruptions": QUEUE | OFF | {"deleteAtDeadline": True}}, TAGGING),
+        ("eks", {"clusterName": "prod", "interruptions": QUEUE}, TAGGING | INTERRUPTIONS),
+        (
+            "eks",
+            {"clusterName": "prod", "interruptions": QUEUE | {"deleteAtDeadline": True}},
+            TAGGING | INTERRUPTIONS | {"delete pods"},
+        ),
     ],
 )
 def test_rights_follow_the_controllers(renderer, preset, config, expected):

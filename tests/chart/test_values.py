@@ -89,6 +89,8 @@ def test_lint(renderer, preset):
             "config: {clusterName: a, retirement: {enabled: true}, lifecycle: {enabled: false}}",
             "relies on lifecycle",
         ),
+        ("config: {interruptions: {enabled: true}}", "Set config.clusterName"),
+        ("config: {clusterName: a, interruptions: {enabled: true}}", "Set config.interruptions.queueUrl"),
         ("config: {metrics: {bindAddress: ':0'}}", "need a fixed port"),
         ("config: {metrics: {bindAddress: '127.0.0.1:10268'}}", "probes could not reach"),
         ("{hostNetwork: true, config: {metrics: {bindAddress: ':80'}}}", "1024 or more"),

@@ -102,3 +102,13 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.job }} has been paused for over 3 hours, so dead Nodes stay."
+
+      # The gauge is 0 between two leaders, and the window bridges that.
+      - alert: CloudctlInterruptionQueueFailing
+        expr: |
+          max by (job) (max_over_time(cloudctl_interruption_queue_failing{job="cloudctl"}[90s])) == 1
+        for: 3m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job }} cannot use its queue, so AWS may take instances before they are drained."

@@ -37,6 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", type=row_names, metavar="ROW,...", help=f"of {', '.join(ROWS)}")
     add("--runs", type=int, default=FULL_RUNS, help="of each row (default: %(default)s)")
     add("--scale", type=float, default=1.0, help="multiplies every size, to try the benchmark out")
+    add("--nth", type=program, metavar="PATH", help="the AWS Node Termination Handler")
     add("--peer", type=program, metavar="PATH", help="kube-controller-manager 1.25, with AWS built in")
     add("--upstream", type=program, metavar="PATH", help="aws-cloud-controller-manager")
     add("--json", type=Path, default=Path("build/bench.json"), metavar="FILE", help="default: %(default)s")
@@ -74,14 +75,14 @@ def main() -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers and their files go
     report = Report(options.json, options.scale)
     try:
-        if options.peer or options.upstream:
+        if options.peer or options.upstream or options.nth:
             enter_loopback_namespace()
         report.save()
     except (CloudctlError, OSError) as error:
         print(error, file=sys.stderr)
         return 2
     try:
-        with closing(Bench(options.scale, options.peer, options.upstream)) as bench:
+        with closing(Bench(options.scale, options.peer, options.upstream, options.nth)) as bench:
             for name in options.rows:
                 run_row(name, options.runs, bench, report)
     except KeyboardInterrupt:

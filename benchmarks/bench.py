@@ -11,8 +11,9 @@ FLEET = 5000
 
 
 class Bench:
-    def __init__(self, scale: float, peer: Path | None, upstream: Path | None) -> None:
+    def __init__(self, scale: float, peer: Path | None, upstream: Path | None, nth: Path | None) -> None:
         self.scale = scale
+        self.nth = nth
         self.peer = peer
         self.upstream = upstream
         self._servers = ExitStack()

@@ -5,7 +5,18 @@ from typing import NamedTuple
 
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure
-from benchmarks.rows import growth, join, lifecycle, new_node, rest, rules, start, upstream_tagging, volumes
+from benchmarks.rows import (
+    growth,
+    join,
+    lifecycle,
+    new_node,
+    notices,
+    rest,
+    rules,
+    start,
+    upstream_tagging,
+    volumes,
+)
 
 
 class Row(NamedTuple):
@@ -24,6 +35,7 @@ ROWS = {
     ),
     "restart": Row("Restart on the same, all tagged", start.restart),
     "rest": Row("5,000 Nodes at rest, and a standby", rest.rest),
+    "one-notice": Row("One Spot notice at a time, among 5,000 Nodes", notices.one_notice),
     "plan": Row("cloudctl plan on 5,000 untagged Nodes", start.plan),
     "new-node": Row(f"New Nodes among 5,000, {new_node.JOINS_PER_SECOND} a second", new_node.new_node),
     # The last on its stage, because it leaves labels on the Nodes.
@@ -33,6 +45,12 @@ ROWS = {
         "Batching is with 50 workers.",
         needs_upstream=True,
     ),
+    "notices": Row(
+        "500 Spot notices at once",
+        notices.burst,
+        "The target that is relative to the Node Termination Handler is judged only with --nth.",
+    ),
+    "notices-pods": Row("500 Spot notices at once, with 10 pods on each Node", notices.burst_with_pods),
     "rules": Row("Cold start, 5,000 untagged Nodes, with five rules", rules.five_rules),
     "volumes": Row(
         "Cold start, 10,000 untagged volumes in 100 Namespaces of 20 teams",

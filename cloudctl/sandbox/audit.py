@@ -18,6 +18,7 @@ class ApiRequest:
     user: str
     code: int
     received: float
+    answered: float = 0.0
 
 
 def audit_policy(admin: str) -> dict[str, Any]:
@@ -60,4 +61,5 @@ def _request(event: dict[str, Any]) -> ApiRequest:
         user=event["user"].get("username", ""),
         code=event.get("responseStatus", {}).get("code", 0),
         received=datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp(),
+        answered=datetime.fromisoformat(event["stageTimestamp"]).timestamp(),
     )

@@ -8,7 +8,8 @@ from contextlib import suppress
 import structlog
 from prometheus_client import Gauge
 
-from cloudctl.kube.transport import CONNECT_TIMEOUT
+from cloudctl.aws import clients
+from cloudctl.kube import transport
 from cloudctl.model.errors import ApiError, WriteRefused
 from cloudctl.model.pause import PAUSED, Pause, Span
 from cloudctl.runtime.gate import Gates, WriteGate, own_gate
@@ -21,7 +22,7 @@ log = structlog.get_logger()
 
 POLL = 1.0
 # A call that has passed the gate may still have to connect. The pause is confirmed only after that.
-SETTLE = CONNECT_TIMEOUT + 1.0
+SETTLE = max(transport.CONNECT_TIMEOUT, clients.CONNECT_TIMEOUT) + 1.0
 
 
 class Brake:
@@ -33,7 +34,7 @@ class Brake:
         self._lock = threading.Lock()
         self._pause: Pause | None = None
         self._record_id = ""
-        self._last_stoppable_at = {False: -math.inf, True: -math.inf}  # by whether it takes --all to stop it
+        self._last_write_at = self._last_destroy_at = -math.inf
         self._spans: tuple[Span, ...] | None = None
         self._saved: tuple[Span, ...] = ()
         # No controller may start before this is set, or a new leader would act through a pause.
@@ -54,8 +55,8 @@ class Brake:
         now = self._live.snapshot().now
         try:
             if self._spans is None:
-                self._spans = self._saved = read_paused_times(self._store.read)
-            record_id, pause = read_pause(self._store.read, now)
+                self._spans = self._saved = read_paused_times(self._store.read_or_last)
+            record_id, pause = read_pause(self._store.read_or_last, now)
         except ApiError as error:
             self.problem = f"cannot read the pause: {error}"
             return
@@ -77,7 +78,8 @@ class Brake:
         """The ID of the record that is in force, once no call that it forbids can still start."""
         now = self._live.snapshot().monotonic
         with self._lock:
-            last = self._last_stoppable_at[self._pause.stops_all] if self._pause else -math.inf
+            pause = self._pause
+            last = (self._last_write_at if pause.stops_all else self._last_destroy_at) if pause else -math.inf
             return self._record_id if self.has_read.is_set() and now >= last + SETTLE else None
 
     def _pass(self, destroys: bool) -> None:
@@ -87,7 +89,9 @@ class Brake:
         with self._lock:
             if self._pause and (destroys or self._pause.stops_all):
                 raise WriteRefused(PAUSED)
-            self._last_stoppable_at.update({True: now, not destroys: now})
+            self._last_write_at = now
+            if destroys:
+                self._last_destroy_at = now
 
     def _save_spans(self, spans: tuple[Span, ...]) -> None:
         if spans != self._saved:

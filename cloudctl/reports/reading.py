@@ -60,8 +60,8 @@ class FleetView:
         store = StateStore(cluster.documents(config), cluster.clock, quiet=True)
         self.given = connections.dependencies(account, cluster.informers, store)
         now = cluster.transport.server_now()
-        pause = read_pause(store.read, now)[1]
-        self.live.set_pause(pause, with_pause(read_paused_times(store.read), pause, now))
+        pause = read_pause(store.read_or_last, now)[1]
+        self.live.set_pause(pause, with_pause(read_paused_times(store.read_or_last), pause, now))
 
     def driver(self, spec: Spec) -> Driver[Any, Any]:
         driver = Driver(spec.name, spec.build(self.given), self.live, dry_run=True)

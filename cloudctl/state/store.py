@@ -19,9 +19,14 @@ FIRST_REFUSAL_WAIT, LAST_REFUSAL_WAIT = 2.0, 60.0
 RECHECK_AFTER = 90.0
 
 
+class RefusedState(UnreadableState):
+    """There is no right to read it."""
+
+
 class _Refusal(NamedTuple):
     until: float
     wait: float
+    text: str
 
 
 class _Problem(NamedTuple):
@@ -44,10 +49,16 @@ class StateStore:
         self._has_said_refusal = quiet
 
     def read(self, document: Document[T]) -> T | None:
-        """Raises UnreadableState, as only the caller knows what is safe.
+        """Raises UnreadableState or its subclass RefusedState, as only the caller knows what is safe."""
+        stored = self.read_or_last(document)
+        with self._lock:
+            refusal = self._refused.get((document.key, False))
+        if refusal:
+            raise RefusedState(refusal.text)
+        return stored
 
-        Losing a right must not lift a pause. So a refused read gives the last reading, if any.
-        """
+    def read_or_last(self, document: Document[T]) -> T | None:
+        """Losing a right must not lift a pause. So here a refused read gives the last reading, if any."""
         self._attempt(document, False, lambda documents: documents.read(document))
         with self._lock:
             last: T | UnreadableState | None = self._last_seen.get(document.key)
@@ -55,14 +66,13 @@ class StateStore:
             raise UnreadableState(str(last))
         return last
 
-    def was_refused(self, document: Document[T]) -> bool:
-        """Whether the last read was, so that what it gave may be out of date."""
-        with self._lock:
-            return (document.key, False) in self._refused
-
     def update(self, document: Document[T], change: Callable[[T | None], T], gate: WriteGate) -> bool:
         """False if it cannot be saved, and trying again soon would not help."""
         return self._attempt(document, True, lambda documents: documents.update(document, change, gate))
+
+    def problem(self, document: Document[Any]) -> str | None:
+        with self._lock:
+            return self._problems[document.key].text if document.key in self._problems else None
 
     def problems(self) -> list[str]:
         with self._lock:
@@ -97,7 +107,7 @@ class StateStore:
             wait = min(2 * refusal.wait, LAST_REFUSAL_WAIT) if refusal else FIRST_REFUSAL_WAIT
             text = f"cannot {'save' if writes else 'read'} {key}: {error}"
             with self._lock:
-                self._refused[key, writes] = _Refusal(now + wait, wait)
+                self._refused[key, writes] = _Refusal(now + wait, wait, text)
                 self._problems[key] = _Problem(document, text, now)
                 has_said, self._has_said_refusal = self._has_said_refusal, True
             if not has_said:

@@ -161,3 +161,22 @@ SPANS = {
 @pytest.mark.parametrize(("spans", "expected"), SPANS.values(), ids=SPANS)
 def test_time_paused(spans, expected):
     assert time_paused(spans, since=100, now=200) == expected
+
+
+@pytest.mark.parametrize(
+    ("gate", "all_", "waits"),
+    [
+        pytest.param("destroy", False, True, id="a destructive call delays a pause"),
+        pytest.param("write", False, False, id="a call that it allows does not"),
+        pytest.param("write", True, True, id="any write delays --all"),
+    ],
+)
+def test_a_pause_is_confirmed_only_once_a_call_that_passed_its_gate_has_had_time_to_connect(
+    rig, gate, all_, waits
+):
+    leader = rig()
+    getattr(leader.given.gates, gate)()
+    leader.pause(all_=all_).clock.advance(5.5)
+    assert (leader.term.brake.confirmed_id() is None) == waits
+    leader.clock.advance(0.5)
+    assert leader.term.brake.confirmed_id()

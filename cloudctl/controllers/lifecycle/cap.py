@@ -4,7 +4,6 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Annotated
 
 import msgspec
@@ -14,7 +13,7 @@ from cloudctl.model.errors import UnreadableState
 from cloudctl.model.node import Node
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.state.documents import Document, Stored
-from cloudctl.state.store import StateStore
+from cloudctl.state.store import RefusedState, StateStore
 
 CAP_WINDOW = 600.0
 
@@ -78,10 +77,13 @@ class DeletionCap:
         return Deletions(counts=tuple(sorted(counts.items())))
 
     def _read(self) -> Counter[int]:
-        stored = None
-        with suppress(UnreadableState):  # the store reports it, and this leader counts alone
+        try:
             stored = self._store.read(DELETIONS)
-        self._has_inherited = not self._store.was_refused(DELETIONS)
+        except RefusedState:
+            return Counter()  # the right may yet be granted
+        except UnreadableState:
+            stored = None  # the store reports it, and this leader counts alone
+        self._has_inherited = True
         return _counts(stored)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from cloudctl.model.errors import Denied, UnreadableState
+from cloudctl.model.errors import Denied
 from cloudctl.model.node import Node
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.state.documents import Document, Stored
@@ -123,15 +123,14 @@ class Replacements:
 
     def read(self) -> Waits:
         """Raises UnreadableState, also for want of the right."""
-        stored = None
+        # Waits that cannot be read are forgotten, so that each counts as new and is woken once they can.
+        stored = Waits()
         try:
-            stored = self._store.read(WAITS)
+            stored = self._store.read(WAITS) or stored
         finally:
             with self._lock:
-                self._last = stored or Waits()
-        if (stored is None or self._store.was_refused(WAITS)) and (problem := self._problem()):
-            raise UnreadableState(problem)
-        return stored or Waits()
+                self._last = stored
+        return stored
 
     def last_read(self) -> Waits:
         with self._lock:
@@ -140,10 +139,7 @@ class Replacements:
     def change(self, change: Callable[[Waits], Waits]) -> None:
         """Raises an ApiError unless it is saved."""
         if not self._store.update(WAITS, lambda stored: change(stored or Waits()), self._gate):
-            problem = self._problem() or f"cannot save {WAITS.key}"
+            problem = self._store.problem(WAITS) or f"cannot save {WAITS.key}"
             raise Denied(f"{problem}; with waitForReplacement, no retirement begins until it is saved")
         with self._lock:
             self._last = change(self._last)
-
-    def _problem(self) -> str | None:
-        return next((each for each in self._store.problems() if WAITS.key in each), None)

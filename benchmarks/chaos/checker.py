@@ -34,6 +34,8 @@ MUST_HAPPEN = (
     "control-plane requests with no majority to spare",
     "control-plane terminations",
     "repairs",
+    "notices that ended in a cordon",
+    "hooks completed",
 )
 
 

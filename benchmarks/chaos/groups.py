@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import deque
 from collections.abc import Callable
 
 from benchmarks.chaos import settings
@@ -22,12 +23,13 @@ class Groups:
         self._numbers = itertools.count(_FIRST_NUMBER)
         self._replaced: set[str] = set()
         self._spares: dict[int, float] = {}  # by machine: when it joined
+        self._dead: deque[str] = deque()
         self._is_calm = False
         self._sick: Machine | None = None
         self.actions: dict[str, Callable[[Step], object]] = {
             "roll": self._roll,
             "repair": self._repair,
-            "retire_pinned": lambda _: self._fleet.retire(self._living(settings.PINNED)[0]),
+            "retire_pinned": lambda _: self._fleet.retire(self._ledger.living(settings.PINNED)[0]),
             "cancel_pinned": lambda _: self._cancel_pinned(),
             "endanger_majority": lambda _: self._endanger_majority(),
             "restore_majority": lambda _: self._restore_majority(),
@@ -38,12 +40,11 @@ class Groups:
             for _ in range(size):
                 self._launch(group)
 
-    def untouched(self, group: str) -> list[Machine]:
-        """Oldest first."""
+    def _untouched(self, group: str) -> list[Machine]:
         ledger = self._ledger
         return [
             each
-            for each in self._living(group)
+            for each in self._ledger.living(group)
             if each.instance not in ledger.asked_at and each.instance not in ledger.noticed_at
         ]
 
@@ -54,10 +55,14 @@ class Groups:
             if now >= ledger.died_at[machine.instance] + LAUNCH_SECONDS:
                 self._replaced.add(machine.instance)
                 self._launch(machine.group)
+                self._dead.append(machine.instance)
+        while self._dead and now > ledger.died_at[self._dead[0]] + 4 * LIFETIME:
+            if self._cloud.backend.exists(instance := self._dead.popleft()):
+                self._cloud.expire(instance)  # so that a long run's EC2 keeps its size
         for number in [number for number, since in self._spares.items() if now > since + LIFETIME]:
             del self._spares[number]
             if not self._is_calm:
-                self._fleet.apply(Step(0, "terminate", number))
+                self._fleet.apply(Step(0, "clear_away", number))
 
     def calm(self) -> None:
         self._cancel_pinned()
@@ -85,10 +90,6 @@ class Groups:
             if each.group or each.instance in ledger.asked_at
         ]
 
-    def _living(self, group: str) -> list[Machine]:
-        ledger = self._ledger
-        return [e for e in ledger.machines.values() if e.group == group and e.instance not in ledger.died_at]
-
     def _launch(self, group: str) -> None:
         number = next(self._numbers)
         self._fleet.join(Step(0, "join", number, detail="ready"), group)
@@ -96,12 +97,12 @@ class Groups:
             self._spares[number] = time.time()
 
     def _roll(self, step: Step) -> None:
-        for machine in self.untouched(settings.WORKERS)[: int(step.detail)]:
+        for machine in self._untouched(settings.WORKERS)[: int(step.detail)]:
             self._fleet.retire(machine)
 
     def _repair(self, step: Step) -> None:
         """One at a time, since two sick workers would trip their pool's breaker for good."""
-        candidates = self.untouched(settings.WORKERS)
+        candidates = self._untouched(settings.WORKERS)
         if not candidates or (self._sick and self._sick.instance not in self._ledger.died_at):
             return
         self._sick = machine = candidates[-1]
@@ -117,7 +118,7 @@ class Groups:
                 self._fleet.deadlock(machine)
 
     def _cancel_pinned(self) -> None:
-        for machine in self._living(settings.PINNED):
+        for machine in self._ledger.living(settings.PINNED):
             self._fleet.withdraw(machine)
 
     def _endanger_majority(self) -> None:
@@ -125,7 +126,7 @@ class Groups:
 
         None is retiring at that moment, so no daemon can have decided before the failure.
         """
-        members = self.untouched(settings.CONTROL_PLANE)
+        members = self._untouched(settings.CONTROL_PLANE)
         if len(members) == settings.CONTROL_PLANE_SIZE:
             self._fleet.report(members[-1], "False")
             for machine in members[:-1]:
@@ -133,6 +134,6 @@ class Groups:
                 self._timeline.count("exercised: control-plane requests with no majority to spare")
 
     def _restore_majority(self) -> None:
-        for machine in self._living(settings.CONTROL_PLANE):
+        for machine in self._ledger.living(settings.CONTROL_PLANE):
             if machine.ready == "False":
                 self._fleet.report(machine, "True")

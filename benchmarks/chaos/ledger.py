@@ -48,6 +48,10 @@ class Ledger:
         installation, _, cluster = self.marker_key.rpartition(":")
         return f"{installation}--volumes:{cluster}"
 
+    def living(self, group: str) -> list[Machine]:
+        """Oldest first."""
+        return [e for e in self.machines.values() if e.group == group and e.instance not in self.died_at]
+
     def must_retire(self, instance: str) -> bool:
         return instance in self.asked_at and instance not in self.withdrawn
 

@@ -16,7 +16,7 @@ class Mirror:
     """`items` is by name, and is replaced rather than changed. `on_change` runs on the watch's thread."""
 
     def __init__(
-        self, plane: ControlPlane, path: str, on_change: Callable[[Mapping[str, Object]], object]
+        self, plane: ControlPlane, path: str, *on_change: Callable[[Mapping[str, Object]], object]
     ) -> None:
         self.items: Mapping[str, Object] = {}
         self._cluster, self._path, self._on_change = Cluster(plane), path, on_change
@@ -57,4 +57,5 @@ class Mirror:
 
     def _show(self, items: Mapping[str, Object]) -> None:
         self.items = items
-        self._on_change(items)
+        for each in self._on_change:
+            each(items)

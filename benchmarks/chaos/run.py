@@ -19,6 +19,7 @@ from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.groups import Groups
 from benchmarks.chaos.ledger import Ledger, Timeline
 from benchmarks.chaos.mirror import Mirror
+from benchmarks.chaos.notices import Notices
 from benchmarks.chaos.observer import Observer
 from benchmarks.chaos.outbox import Outbox
 from benchmarks.chaos.pauses import Pauses
@@ -85,15 +86,23 @@ class _Run:
         self._groups = Groups(self._fleet, self._cloud, self._ledger, self.timeline)
         self._disks = Disks(self._cluster, self._cloud, self._ledger, self._outbox)
         self._observer = Observer(self._plane, self._cloud, self._ledger, self.timeline)
-        nodes = stack.enter_context(Mirror(self._plane, "/api/v1/nodes", self._observer.on_nodes))
+        self._notices = Notices(self._cluster, self._cloud, self._ledger, self.timeline)
+        nodes = stack.enter_context(
+            Mirror(self._plane, "/api/v1/nodes", self._observer.on_nodes, self._notices.on_nodes)
+        )
         pods = stack.enter_context(Mirror(self._plane, PODS, self._observer.on_pods))
         self._pods = stack.enter_context(Pods(self._plane, nodes, pods))
         self._pauses = stack.enter_context(
             Pauses(self._plane, self._ledger, self.timeline, self._holds_calls)
         )
-        self._actions = self._groups.actions | self._disks.actions | self._pauses.actions
+        self._actions = (
+            self._groups.actions | self._disks.actions | self._pauses.actions | self._notices.actions
+        )
         config = partial(
-            settings.daemon_config, waits_for_replacement=waits_for_replacement, keeps_leader=soaking
+            settings.daemon_config,
+            queue_url=self._notices.queue.url,
+            waits_for_replacement=waits_for_replacement,
+            keeps_leader=soaking,
         )
         self._config = ConfigFile(directory / "config.yaml", self._ledger, config)
         self._replicas = [
@@ -205,6 +214,7 @@ class _Run:
             *self._disks.unsettled(),
             *self._groups.unsettled(),
             *self._pods.unsettled(),
+            *self._notices.unsettled(),
         ]:
             return problems
         processes = [replica.process for replica in self._replicas]
@@ -286,6 +296,7 @@ class _Run:
         return self._holder
 
     def _observe(self) -> None:
+        self.violations += self._notices.follow()
         self._fleet.follow_terminations()
         self._groups.follow()
         self.violations += (*self._observer.look(), *self._pauses.violations)

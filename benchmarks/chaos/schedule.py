@@ -37,11 +37,15 @@ STORIES = (
     ("tamper", "attach", "rerack"),
     ("fail", "expire"),
     ("forge_other_record", "fail"),
+    ("spot",),
+    ("scale_in",),
+    ("fail", "scale_in", "leave"),
 )
 LIFETIME = 35.0
-_ENDINGS = {"terminate", "expire", "retire"}
-WRITES = ("CreateTags", "DeleteTags", "TerminateInstances")
-_ACTIONS = ("DescribeInstances", "DescribeTags", *WRITES)
+_ENDINGS = {"terminate", "expire", "retire", "spot", "scale_in"}
+_ROUTES = ("eventbridge", "direct", "sns")
+WRITES = ("CreateTags", "DeleteTags", "TerminateInstances", "DeleteMessageBatch", "CompleteLifecycleAction")
+_ACTIONS = ("DescribeInstances", "DescribeTags", "DescribeVolumes", "ReceiveMessage", *WRITES)
 
 
 class Step(NamedTuple):
@@ -71,6 +75,7 @@ def make_schedule(seed: int, seconds: float, soak: bool = False) -> list[Step]:
     numbers = itertools.count(BAITS.stop)
     steps = [*_churn(dice, seconds, numbers), *_outages(dice, seconds, soak, numbers)]
     steps += (*_retirements(dice, seconds), *_volumes(dice, seconds), *_hosts(dice, seconds))
+    steps += _notices(dice, seconds)
     wrong_accounts = [step for step in steps if step.kind == "wrong_account"]
     steps += (_clear_of(wrong_accounts, step) for step in _weather(dice, seconds))
     return sorted((step for step in steps if step.at < seconds), key=lambda step: step.at)
@@ -121,9 +126,9 @@ def _churn(dice: random.Random, seconds: float, numbers: Iterator[int]) -> Itera
 def _story(dice: random.Random, number: int, at: float, story: tuple[str, ...]) -> Iterator[Step]:
     for kind in story:
         at += dice.uniform(0.5, 4.0)
-        yield Step(at, kind, number)
+        yield Step(at, kind, number, detail=dice.choice(_ROUTES) if kind == "scale_in" else "")
     # Later for those that the daemon should remove, so that it has had every chance to.
-    yield Step(at + LIFETIME * (4 if story[-1] in _ENDINGS else 1), "clear_away", number)
+    yield Step(at + LIFETIME * (4 if _ENDINGS.intersection(story) else 1), "clear_away", number)
 
 
 def _retirements(dice: random.Random, seconds: float) -> Iterator[Step]:
@@ -141,6 +146,18 @@ def _retirements(dice: random.Random, seconds: float) -> Iterator[Step]:
             start + dice.uniform(5, 20), "repair", detail=dice.choice(causes[: 3 if is_scanned else 2])
         )
     yield Step(-1, "repair", detail=dice.choice(("condition", "maintenance", "status_check")))
+
+
+def _notices(dice: random.Random, seconds: float) -> Iterator[Step]:
+    for kind in ("spot", "scale_in"):
+        for at in _times(dice, seconds, 25.0):
+            route = dice.choice(_ROUTES) if kind == "scale_in" else "eventbridge"
+            yield Step(at, kind, detail=f"{route} {dice.randrange(6)}")
+    for at in _times(dice, seconds, 15.0):
+        # An instance with no Node is likely to be new, and EC2 may not show it yet.
+        lag = dice.choice((0, dice.uniform(1, LONGEST_LAUNCH_LAG)))
+        yield Step(at, "scale_in_without_node", seconds=lag, detail=dice.choice(_ROUTES))
+    yield from (Step(at, "noise") for at in _times(dice, seconds, 15.0))
 
 
 def _volumes(dice: random.Random, seconds: float) -> Iterator[Step]:
@@ -188,7 +205,7 @@ def _pause(dice: random.Random, at: float, soak: bool, numbers: Iterator[int]) -
     yield Step(at, "pause", detail=dice.choice(("plain", "plain", "all")))
     confirmed = at + 7
     yield Step(confirmed, "await_pause")
-    for kind in ("terminate", "stop", "retire"):
+    for kind in ("terminate", "stop", "retire", "spot"):
         number = next(numbers)
         yield Step(at - 1, "join", number, detail="ready")
         yield Step(confirmed, kind, number)

@@ -24,6 +24,7 @@ UNHEALTHY_CONDITION = "KernelDeadlock"
 
 RETIRE_LABEL = "node-restriction.kubernetes.io/cloudctl-retire"
 RETIREMENT_RECORD = "cloudctl/retirement"
+INTERRUPTION_RECORD = "cloudctl/interruption"
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 SHUTDOWN = "node.cloudprovider.kubernetes.io/shutdown"
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
@@ -34,7 +35,9 @@ def static_tags(revision: int) -> dict[str, str]:
     return {STEADY_TAG: "core", "revision": str(revision), f"budget-{revision % 4}": "yes"}
 
 
-def daemon_config(revision: int, waits_for_replacement: bool, keeps_leader: bool) -> dict[str, Any]:
+def daemon_config(
+    revision: int, queue_url: str, waits_for_replacement: bool, keeps_leader: bool
+) -> dict[str, Any]:
     lease, renew_deadline = ("120s", "110s") if keeps_leader else ("3s", "2500ms")
     tier = {"from": f"{{label:{POOL_LABEL}}}", "case": "upper", "map": {"WEB": "front"}, "default": "back"}
     tenant = {"from": "{namespaceLabel:owner}", "case": "lower", "default": "shared"}
@@ -79,6 +82,7 @@ def daemon_config(revision: int, waits_for_replacement: bool, keeps_leader: bool
             "drainTimeout": "20s",
             "terminateTimeout": "6s",
         },
+        "interruptions": {"enabled": True, "queueUrl": queue_url, "drainTimeout": "15s"},
         "leaderElection": {"leaseDuration": lease, "renewDeadline": renew_deadline, "retryPeriod": "500ms"},
         "metrics": {"bindAddress": "127.0.0.1:0"},
         "log": {"format": "json"},

@@ -39,7 +39,7 @@ STORIES = (
     ("forge_other_record", "fail"),
     ("spot",),
     ("scale_in",),
-    ("fail", "scale_in", "leave"),
+    ("fail", "scale_in"),
 )
 LIFETIME = 35.0
 _ENDINGS = {"terminate", "expire", "retire", "spot", "scale_in"}
@@ -128,7 +128,7 @@ def _story(dice: random.Random, number: int, at: float, story: tuple[str, ...]) 
         at += dice.uniform(0.5, 4.0)
         yield Step(at, kind, number, detail=dice.choice(_ROUTES) if kind == "scale_in" else "")
     # Later for those that the daemon should remove, so that it has had every chance to.
-    yield Step(at + LIFETIME * (4 if _ENDINGS.intersection(story) else 1), "clear_away", number)
+    yield Step(at + LIFETIME * (4 if story[-1] in _ENDINGS else 1), "clear_away", number)
 
 
 def _retirements(dice: random.Random, seconds: float) -> Iterator[Step]:

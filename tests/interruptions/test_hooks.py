@@ -154,6 +154,27 @@ def test_the_message_of_a_hook_with_no_node_stays_until_the_hook_is_completed(wo
     assert (hook.result, world.queue.bodies(), world.problems()) == ("CONTINUE", [], [])
 
 
+@pytest.mark.parametrize("has_node", [True, False])
+def test_a_hook_outlasts_a_false_not_found(world, ec2, has_node):
+    instance = world.add().instance if has_node else ec2.launch(tags={CLUSTER_TAG: "owned"})[0]
+    ec2.faults.hide(instance)
+    world.lead(QUIET)
+    hook = world.scale_in(instance)
+    world.run_for(4, step=1)
+    assert hook.result is None
+    ec2.faults.reveal(instance)
+    world.run_for(12, step=1)
+    assert hook.result == "CONTINUE"
+
+
+def test_the_hook_of_an_instance_that_ec2_never_shows_is_given_up(world, ec2):
+    world.lead(QUIET, drainTimeout="1m")
+    hook = world.scale_in(ec2.unknown_instance_id())
+    world.run_for(4, step=1)
+    world.run_for(720, step=120)
+    assert (hook.result, world.queue.bodies(), world.problems()) == ("TIMEOUT", [], [])
+
+
 def test_the_hook_of_a_node_that_is_not_selected_is_left(world):
     node = world.add()
     world.lead({**QUIET, "nodeSelector": "pool=ours"})

@@ -67,7 +67,8 @@ def _plan_hook(hook: Hook, why: str, answer: Answer | None, cluster_name: str) -
     if not cluster_name:
         return HookPlan(hook, f"{why}; {hook} waits until the cluster's name is known")
     if not isinstance(answer, Instance):
-        return HookPlan(hook, f"{hook} is left, since EC2 does not know the instance", fate="not_ours")
+        # EC2 says that of a new instance too, and of every instance in the wrong account.
+        return HookPlan(hook, f"{why}; {hook} waits, since EC2 does not know the instance")
     if cluster_name not in clusters_named(answer.tags):
         return HookPlan(hook, f"{hook} is left, since the instance lacks this cluster's tag", fate="not_ours")
     return HookPlan(hook, f"{why}, so {hook} is completed", complete=True)

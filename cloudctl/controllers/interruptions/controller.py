@@ -151,6 +151,7 @@ class InterruptionsController(Controller[Seen, Plan]):
                     self._known.discard(key)
                 slowest = min(len(self._drains) / LISTS_PER_SECOND, BLOCKED_PERIOD)
             delays = [each.look_again_in for each in plan.nodes if each.look_again_in is not None]
+            delays += (BLOCKED_PERIOD for each in plan.hooks if not (each.fate or each.complete))
             delay = min(delays, default=IDLE_PERIOD)
             if error := plan.error:
                 outcomes[key] = Retry(error, at_most=BLOCKED_PERIOD)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.inventory import look_up
-from cloudctl.model.instance import Answer, Instance, Unknown
+from cloudctl.model.instance import Answer, Instance
 from cloudctl.runtime.snapshot import Snapshot
 
-# An answer is used for this long, and a failure for this long.
+# An answer is used for this long, and a failure or a "not found" for this long.
 FRESH_FOR, FAILURE_FRESH_FOR = 20.0, 4.0
 KEPT_FOR = 120.0
 
@@ -57,7 +57,7 @@ class InstanceReader:
         answers = look_up(self._ec2, wanted) if wanted else {}
         with self._lock:
             for each, answer in answers.items():
-                lasts = FAILURE_FRESH_FOR if isinstance(answer, Unknown) else FRESH_FOR
+                lasts = FRESH_FOR if isinstance(answer, Instance) else FAILURE_FRESH_FOR
                 self._readings[each] = _Reading(answer, at.monotonic + lasts)
                 self._wanted.pop(each, None)
         return list(answers)

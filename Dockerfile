@@ -11,12 +11,13 @@ RUN python3 -m venv /opt/build \
 # The dependencies take most of the time, so they get a layer that a change to the source leaves cached.
 # A read-only root cannot cache bytecode, so it is compiled now, and not tied to file times, which
 # image builders may reset.
-COPY pyproject.toml ./
+COPY pyproject.toml release/prune.py ./
 RUN python3 -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["project"]["dependencies"], sep="\n")' \
         < pyproject.toml > requirements.txt \
     && python3 -m venv --without-pip /opt/cloudctl \
     && /opt/build/bin/pip --python /opt/cloudctl/bin/python install \
         --constraint constraints.txt --only-binary :all: --no-compile --requirement requirements.txt \
+    && python3 prune.py /opt/cloudctl/lib/*/site-packages \
     && python3 -m compileall -q -j 0 --invalidation-mode unchecked-hash /opt/cloudctl/lib
 COPY README.md LICENSE ./
 COPY cloudctl cloudctl
@@ -25,6 +26,12 @@ RUN /opt/build/bin/pip wheel --no-build-isolation --no-deps --wheel-dir dist . \
     && python3 -m compileall -q --invalidation-mode unchecked-hash /opt/cloudctl/lib/*/site-packages/cloudctl
 
 FROM ${BASE_IMAGE}
+ARG BASE_IMAGE
+LABEL org.opencontainers.image.title="cloudctl" \
+      org.opencontainers.image.description="Keeps Kubernetes Nodes and their EC2 instances in step" \
+      org.opencontainers.image.version="0.2.0" \
+      org.opencontainers.image.licenses="Apache-2.0" \
+      org.opencontainers.image.base.name="${BASE_IMAGE}"
 COPY --from=build /opt/cloudctl /opt/cloudctl
 ENV PATH=/opt/cloudctl/bin:${PATH} PYTHONUNBUFFERED=1
 # Numeric, so that the kubelet can see that it is not root.

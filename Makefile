@@ -3,7 +3,7 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/.ready
 
-.PHONY: setup demo test test-long e2e lint bench chaos format generated pins clean
+.PHONY: setup demo test test-long e2e dist lint bench chaos format generated pins clean
 
 setup: $(READY)
 
@@ -36,6 +36,9 @@ $(BIN)/promtool: | $(READY)
 e2e: $(READY)
 	$(BIN)/python -m tests.e2e
 
+dist: $(READY)
+	PATH="$(CURDIR)/$(BIN):$$PATH" release/dist.sh
+
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -58,7 +61,7 @@ generated: $(READY)
 
 pins: $(READY)
 	$(UV) pip compile --quiet --upgrade --universal --python-version 3.11 --no-header --no-annotate \
-		--extra sandbox --group dev --output-file constraints.txt pyproject.toml
+		--extra sandbox --group dev --group dist --output-file constraints.txt pyproject.toml
 
 clean:
 	rm -rf .venv dist .hypothesis .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

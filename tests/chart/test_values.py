@@ -40,7 +40,8 @@ def test_the_generated_files_are_fresh():
 
 
 def test_the_chart_has_the_version_of_the_package():
-    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert (chart["version"], chart["appVersion"]) == (__version__, __version__)
 
 
 def test_the_docs_list_every_value():

@@ -162,9 +162,17 @@ def describe_tags(world: World, query: Query) -> str:
     listing = _Listing(world, query)
     selector = Selector(query.filters, _TAG_FIELDS, lambda tag: {tag[1]: tag[2]})
     selector.refuse_unknown()
+
+    def candidates() -> Iterable[str]:
+        """A search for tags on volumes must not walk those of every instance."""
+        types, tagged = listing.literal_filter("resource-type"), world.backend.tagged_ids()
+        if types is None or INSTANCE.resource_type in types:
+            return tagged
+        return [each for each in tagged if not each.startswith(f"{INSTANCE.prefix}-")]
+
     tags = (
         (resource_id, key, value)
-        for resource_id in listing.visible_ids("resource-id", world.backend.tagged_ids)
+        for resource_id in listing.visible_ids("resource-id", candidates)
         for key, value in sorted(listing.view.tags(resource_id).items())
     )
     page, token = listing.pager.take(filter(selector.matches, tags), lambda tag: (tag[0], tag[1]))

@@ -47,6 +47,8 @@ class Ec2Server(World):
             raise ValueError("Bare moto has no token buckets.")
         super().__init__(_make_backend(backend, region), region)
         self.latency = latency
+        # Added for each instance that a DescribeInstances call returns.
+        self.latency_per_instance = 0.0
         # It sees each request first. What it answers is no call, and None leaves the request to EC2.
         self.side_door: Callable[[HttpRequest], HttpResponse | None] | None = None
         self._is_bare = backend == "bare"
@@ -137,6 +139,8 @@ class Ec2Server(World):
             if before := self.faults.before_call:
                 before(call)
             response = self._answer(query, call)
+            if self.latency_per_instance and query.action == "DescribeInstances":
+                time.sleep(self.latency_per_instance * response.body.count(b"<instanceType>"))
             if after := self.faults.after_call:
                 after(call)
         except DropCall:

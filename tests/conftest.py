@@ -15,7 +15,6 @@ from cloudctl.sandbox.ec2 import Ec2Server
 from cloudctl.sandbox.storage import StorageAdmin
 from tests.support.rig import Rig
 from tests.support.shortcuts import save_cpu
-from tests.support.strict_answers import make_answers_strict
 
 save_cpu()
 
@@ -98,7 +97,6 @@ def ec2(request, _ec2_servers, _nothing_real, monkeypatch):
     marker = request.node.get_closest_marker("ec2")
     server = _ec2_servers(marker.args[0] if marker else "moto")
     server.reset()
-    make_answers_strict(monkeypatch)
     for name, value in server.environment().items():
         monkeypatch.setenv(name, value)
     yield server

@@ -1,1 +1,1 @@
-"""AWS. Only this package imports `boto3` and `botocore`."""
+"""AWS. Only this package imports `botocore`."""

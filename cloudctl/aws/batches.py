@@ -72,7 +72,10 @@ _Case = tuple[Kind, Hashable]
 
 
 class CallBatch:
-    """The calls for one batch. Once a zone is down or a refusal holds for all, such calls are skipped."""
+    """The calls for one batch. Once a zone is down or a refusal holds for all, such calls are skipped.
+
+    Several threads may `run` at once. What one learns only saves the others calls, so it needs no lock.
+    """
 
     def __init__(self, suspects: Suspects, *, writes: bool = False) -> None:
         self._suspects = suspects

@@ -1,16 +1,14 @@
 """Sets botocore up, so that every client has our endpoints and our limits on time."""
 
 import subprocess
-from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 import botocore.session
 from botocore.config import Config as ClientConfig
 from botocore.exceptions import CredentialRetrievalError
-from botocore.utils import parse_timestamp
 
 from cloudctl import __version__
+from cloudctl.aws.listings import decode_listings
 from cloudctl.aws.service_model import trimming_loader
 from cloudctl.config.schema import AwsConfig, ServiceEndpoints
 from cloudctl.runtime.deadline import with_deadlines
@@ -27,14 +25,13 @@ class Session(botocore.session.Session):
         super().__init__()
         self._aws = config or AwsConfig()
         self.register_component("data_loader", trimming_loader())
-        self.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_timestamp)
 
     def create_client(self, service_name: str, *args: Any, **options: Any) -> Any:
         settings = ClientConfig(
             connect_timeout=CONNECT_TIMEOUT,
             read_timeout=READ_TIMEOUT,
             retries={"total_max_attempts": 1, "mode": "standard"},
-            max_pool_connections=16,
+            max_pool_connections=32,
             tcp_keepalive=True,
             user_agent_extra=f"cloudctl/{__version__}",
         )
@@ -46,6 +43,8 @@ class Session(botocore.session.Session):
         # botocore has no public way to choose a connection's class.
         pools = client._endpoint.http_session._pool_classes_by_scheme
         pools.update(with_deadlines(pools))
+        if service_name == "ec2":
+            decode_listings(client)
         return client
 
     def get_credentials(self) -> Any:
@@ -64,11 +63,3 @@ class _TimedProcess(subprocess.Popen[bytes]):
                 raise CredentialRetrievalError(
                     provider="credential_process", error_msg=f"it did not end within {READ_TIMEOUT:g} s"
                 ) from None
-
-
-def _timestamp(value: Any) -> datetime:
-    """botocore's own parser guesses at the format, which takes a fifth of the time of DescribeInstances."""
-    with suppress(TypeError, ValueError):
-        if (parsed := datetime.fromisoformat(value)).tzinfo:
-            return parsed
-    return parse_timestamp(value)

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
-from functools import partial
 from typing import Any, Self
 
 from cloudctl.aws.batches import Suspects
 from cloudctl.aws.errors import DRY_RUN_ALLOWED
-from cloudctl.aws.instance_records import MAINTENANCE, health_of, instance_of, tags_of, volume_of
+from cloudctl.aws.instance_records import MAINTENANCE
+from cloudctl.aws.listings import LISTINGS, RECORDS
 from cloudctl.aws.session import AwsSession
 from cloudctl.model.errors import ApiError, Invalid, Unavailable
 from cloudctl.model.instance import Health, Instance, Kind, ScheduledEvent, Volume
@@ -25,6 +25,11 @@ MAX_TAG_RESOURCES = 1000
 MAX_STATUS_IDS = 100
 # At 1,000 items a page, this is several times what the largest cluster needs.
 MAX_PAGES = 1000
+# EC2 has a token bucket for each action: 50 calls and then 10 a second, or twice that with a filter.
+# Large reads take at most four fifths of one. Small ones never wait, and the rest is left for them.
+READ_BURST = 40
+READS_PER_SECOND = 8
+LARGE_READ = 100  # IDs
 
 RESOURCE_TYPES: dict[Kind, str] = {
     "instance": "instance",
@@ -32,10 +37,6 @@ RESOURCE_TYPES: dict[Kind, str] = {
     "networkInterface": "network-interface",
 }
 LIVE_STATES = ("pending", "running", "stopping", "stopped")
-_ATTACHMENTS = {
-    "volume": ("DescribeVolumes", "Volumes", "VolumeId", "Tags"),
-    "networkInterface": ("DescribeNetworkInterfaces", "NetworkInterfaces", "NetworkInterfaceId", "TagSet"),
-}
 
 
 def _some(values: Collection[str]) -> list[str]:
@@ -56,6 +57,11 @@ class Ec2:
         self._tag_limiter = tag_limiter
         self._clock = clock
         self._retries_reads = True
+        self._read_limiters = {
+            (action, share): RateLimiter(share * READS_PER_SECOND, share * READ_BURST, clock)
+            for action in LISTINGS
+            for share in (1, 2)
+        }
         self.suspects: defaultdict[str, Suspects] = defaultdict(Suspects)  # by what was asked for
 
     def without_retries(self) -> Self:
@@ -78,29 +84,26 @@ class Ec2:
 
     def attachment_tags(self, kind: Kind, instance_ids: Collection[str]) -> dict[str, dict[str, str]]:
         """Unlike DescribeTags, this tells a resource with no tags from one that EC2 does not show yet."""
-        action, listing, id_field, tags_field = _ATTACHMENTS[kind]
         filters = [_filter("attachment.instance-id", instance_ids)]
-        resources = self._list(action, listing, Filters=filters, IncludeManagedResources=True)
-        return {each[id_field]: tags_of(each.get(tags_field)) for each in resources}
+        action = "DescribeVolumes" if kind == "volume" else "DescribeNetworkInterfaces"
+        listed = self._list(action, Filters=filters, IncludeManagedResources=True)
+        return {each.id: each.tags for each in listed} if kind == "volume" else dict(listed)
 
     def volumes(self, ids: Collection[str]) -> dict[str, Volume]:
         """Those that EC2 shows. By filter, since among explicit IDs each unknown one would cost a call."""
         filters = [_filter("volume-id", ids)]
-        listed = self._list("DescribeVolumes", "Volumes", Filters=filters, IncludeManagedResources=True)
-        return {volume.id: volume for volume in map(volume_of, listed)}
+        listed = self._list("DescribeVolumes", Filters=filters, IncludeManagedResources=True)
+        return {volume.id: volume for volume in listed}
 
     def resources_with_key(self, key: str, kinds: Collection[Kind]) -> dict[str, Kind]:
         kind_of = {RESOURCE_TYPES[kind]: kind for kind in kinds}
         filters = [_filter("key", [key]), _filter("resource-type", kind_of)]
-        tags = self._list("DescribeTags", "Tags", Filters=filters, MaxResults=1000)
-        return {
-            tag["ResourceId"]: kind_of[tag["ResourceType"]] for tag in tags if tag["ResourceType"] in kind_of
-        }
+        tagged = self._list("DescribeTags", Filters=filters, MaxResults=1000)
+        return {resource_id: kind_of[kind] for resource_id, kind in tagged if kind in kind_of}
 
     def topology(self, ids: Collection[str]) -> dict[str, tuple[str, ...]]:
         """The network nodes above each instance that has any, from the top down."""
-        instances = self._list("DescribeInstanceTopology", "Instances", InstanceIds=_some(ids))
-        return {each["InstanceId"]: tuple(each.get("NetworkNodes", ())) for each in instances}
+        return dict(self._list("DescribeInstanceTopology", InstanceIds=_some(ids)))
 
     def health(self, ids: Collection[str]) -> dict[str, Health]:
         """One that EC2 leaves out of its answer is left out here too."""
@@ -151,21 +154,19 @@ class Ec2:
         retry_transient(attempt, self._clock)
 
     def _instances(self, **request: Any) -> list[Instance]:
-        reservations = self._list("DescribeInstances", "Reservations", **request)
-        return [instance_of(each) for group in reservations for each in group.get("Instances", ())]
+        return [each for reservation in self._list("DescribeInstances", **request) for each in reservation]
 
     def _health_matching(self, field: str, values: Collection[str]) -> dict[str, Health]:
         return self._health(Filters=[_filter(field, values)], MaxResults=1000, IncludeManagedResources=True)
 
     def _health(self, **request: Any) -> dict[str, Health]:
-        statuses = self._list("DescribeInstanceStatus", "InstanceStatuses", **request)
-        return {each["InstanceId"]: health_of(each) for each in statuses}
+        return dict(self._list("DescribeInstanceStatus", **request))
 
-    def _list(self, action: str, listing: str, **request: Any) -> Iterator[Any]:
+    def _list(self, action: str, **request: Any) -> Iterator[Any]:
         tokens: set[str] = set()
         while len(tokens) < MAX_PAGES:
             page = self._read(action, request)
-            yield from page.get(listing, ())
+            yield from page[RECORDS]
             # Even an empty page may have a successor.
             if not (token := page.get("NextToken")):
                 return
@@ -178,5 +179,12 @@ class Ec2:
         raise Unavailable(f"{action}: EC2's answer did not end within {MAX_PAGES:,} pages")
 
     def _read(self, action: str, request: dict[str, Any]) -> Any:
-        attempt = partial(self._session.call, "ec2", action, request)
+        filters = request.get("Filters", ())
+        named = len(request.get("InstanceIds", ())) + sum(len(each["Values"]) for each in filters)
+
+        def attempt() -> Any:
+            if named >= LARGE_READ or "NextToken" in request:
+                self._read_limiters[action, 2 if filters else 1].wait()
+            return self._session.call("ec2", action, request)
+
         return retry_transient(attempt, self._clock) if self._retries_reads else attempt()

@@ -1,7 +1,11 @@
-"""Turns botocore's answers into our values."""
+"""Turns the items of EC2's XML into our values."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from datetime import datetime
+from xml.etree.ElementTree import Element
+
+from botocore.parsers import ResponseParserError
+from botocore.utils import parse_timestamp
 
 from cloudctl.model.instance import Health, Instance, Interface, ScheduledEvent, Volume
 
@@ -13,76 +17,119 @@ MAINTENANCE = (
     "system-reboot",
 )
 
-
-def tags_of(tags: Iterable[Mapping[str, str]] | None) -> dict[str, str]:
-    return {tag["Key"]: tag.get("Value", "") for tag in tags or ()}
+_EMPTY = Element("empty")
 
 
-def instance_of(answer: Mapping[str, Any]) -> Instance:
-    placement = answer.get("Placement", {})
-    why = answer.get("StateReason", {})
-    disks = [mapping["Ebs"] for mapping in answer.get("BlockDeviceMappings", ()) if "Ebs" in mapping]
-    interfaces = map(_interface_of, answer.get("NetworkInterfaces", ()))
+def instances_of(reservation: Element) -> list[Instance]:
+    if (instances := reservation.find("instancesSet")) is None:
+        raise ResponseParserError("a reservation in the answer has no instancesSet")
+    return [instance_of(each) for each in instances]
+
+
+def instance_of(item: Element) -> Instance:
+    text, placement, why = item.findtext, _part(item, "placement"), _part(item, "stateReason")
+    disks = [disk for mapping in _part(item, "blockDeviceMapping") for disk in mapping.findall("ebs")]
+    interfaces = map(_interface_of, _part(item, "networkInterfaceSet"))
     return Instance(
-        id=answer["InstanceId"],
-        state=answer.get("State", {}).get("Name", ""),
-        state_reason=why.get("Message") or why.get("Code", ""),
-        zone=placement.get("AvailabilityZone", ""),
-        zone_id=placement.get("AvailabilityZoneId", ""),
-        type=answer.get("InstanceType", ""),
-        launched=answer["LaunchTime"].timestamp() if "LaunchTime" in answer else 0.0,
-        tags=tags_of(answer.get("Tags")),
-        metadata_tags=answer.get("MetadataOptions", {}).get("InstanceMetadataTags") == "enabled",
-        private_ip=answer.get("PrivateIpAddress", ""),
-        private_dns_name=answer.get("PrivateDnsName", ""),
-        public_ip=answer.get("PublicIpAddress", ""),
-        public_dns_name=answer.get("PublicDnsName", ""),
+        id=_required(item, "instanceId"),
+        state=_part(item, "instanceState").findtext("name", ""),
+        state_reason=why.findtext("message") or why.findtext("code", ""),
+        zone=placement.findtext("availabilityZone", ""),
+        zone_id=placement.findtext("availabilityZoneId", ""),
+        type=text("instanceType", ""),
+        launched=launched.timestamp() if (launched := _time(item, "launchTime")) else 0.0,
+        tags=_tags_of(item),
+        metadata_tags=_part(item, "metadataOptions").findtext("instanceMetadataTags") == "enabled",
+        private_ip=text("privateIpAddress", ""),
+        private_dns_name=text("privateDnsName", ""),
+        public_ip=text("ipAddress", ""),
+        public_dns_name=text("dnsName", ""),
         interfaces=tuple(sorted(interfaces, key=lambda each: (each.device_index, each.card_index, each.id))),
-        volumes=tuple(disk["VolumeId"] for disk in disks),
-        own_volumes=tuple(disk["VolumeId"] for disk in disks if disk.get("DeleteOnTermination")),
+        volumes=tuple(_required(disk, "volumeId") for disk in disks),
+        own_volumes=tuple(_required(disk, "volumeId") for disk in disks if _dies_with_instance(disk)),
     )
 
 
-def volume_of(answer: Mapping[str, Any]) -> Volume:
+def volume_of(item: Element) -> Volume:
     return Volume(
-        id=answer["VolumeId"],
-        state=answer.get("State", ""),
-        zone=answer.get("AvailabilityZone", ""),
-        size=answer.get("Size", 0),
-        tags=tags_of(answer.get("Tags")),
+        id=_required(item, "volumeId"),
+        state=item.findtext("status", ""),
+        zone=item.findtext("availabilityZone", ""),
+        size=int(item.findtext("size", 0)),
+        tags=_tags_of(item),
     )
 
 
-def health_of(answer: Mapping[str, Any]) -> Health:
+def interface_tags_of(item: Element) -> tuple[str, dict[str, str]]:
+    return _required(item, "networkInterfaceId"), _tags_of(item)
+
+
+def tagged_resource_of(item: Element) -> tuple[str, str]:
+    return _required(item, "resourceId"), _required(item, "resourceType")
+
+
+def topology_of(item: Element) -> tuple[str, tuple[str, ...]]:
+    return _required(item, "instanceId"), tuple(each.text or "" for each in _part(item, "networkNodeSet"))
+
+
+def health_of(item: Element) -> tuple[str, Health]:
     events = (
-        ScheduledEvent(each["Code"], f"{start:%Y-%m-%dT%H:%MZ}", start.timestamp())
-        if (start := each.get("NotBefore"))
-        else ScheduledEvent(each["Code"], "an unknown time")
-        for each in answer.get("Events", ())
+        ScheduledEvent(code, f"{start:%Y-%m-%dT%H:%MZ}", start.timestamp())
+        if (start := _time(each, "notBefore"))
+        else ScheduledEvent(code, "an unknown time")
+        for each in _part(item, "eventsSet")
         # Finished events stay listed for a week.
-        if each.get("Code") in MAINTENANCE
-        and not each.get("Description", "").startswith(("[Completed]", "[Canceled]"))
+        if (code := each.findtext("code", "")) in MAINTENANCE
+        and not each.findtext("description", "").startswith(("[Completed]", "[Canceled]"))
     )
-    system, instance = (answer.get(each, {}).get("Status", "") for each in ("SystemStatus", "InstanceStatus"))
-    return Health(min(events, key=lambda each: each.starts or 0.0, default=None), system, instance)
+    checks = (_part(item, each).findtext("status", "") for each in ("systemStatus", "instanceStatus"))
+    earliest = min(events, key=lambda each: each.starts or 0.0, default=None)
+    return _required(item, "instanceId"), Health(earliest, *checks)
 
 
-def _interface_of(answer: Mapping[str, Any]) -> Interface:
-    attachment = answer.get("Attachment", {})
-    ipv4 = _addresses(answer.get("PrivateIpAddresses", ()), "PrivateIpAddress", "Primary")
-    ipv6 = _addresses(answer.get("Ipv6Addresses", ()), "Ipv6Address", "IsPrimaryIpv6")
+def _interface_of(item: Element) -> Interface:
+    attachment = _part(item, "attachment")
+    ipv4 = _addresses(_part(item, "privateIpAddressesSet"), "privateIpAddress", "primary")
+    ipv6 = _addresses(_part(item, "ipv6AddressesSet"), "ipv6Address", "isPrimaryIpv6")
     return Interface(
-        id=answer.get("NetworkInterfaceId", ""),
+        id=item.findtext("networkInterfaceId", ""),
         # One with no attachment sorts last, and is not taken for the primary.
-        device_index=attachment.get("DeviceIndex", 1 << 16),
-        card_index=attachment.get("NetworkCardIndex", 0),
-        in_use=answer.get("Status") == "in-use",
-        delete_on_termination=attachment.get("DeleteOnTermination", False),
+        device_index=int(attachment.findtext("deviceIndex", 1 << 16)),
+        card_index=int(attachment.findtext("networkCardIndex", 0)),
+        in_use=item.findtext("status") == "in-use",
+        delete_on_termination=_dies_with_instance(attachment),
         ipv4=tuple(ipv4),
         ipv6=tuple(ipv6),
         primary_addresses=tuple(address for address, is_primary in (ipv4 | ipv6).items() if is_primary),
     )
 
 
-def _addresses(listed: Iterable[Mapping[str, Any]], field: str, primary_flag: str) -> dict[str, bool]:
-    return {each[field]: each.get(primary_flag, False) for each in listed if each.get(field)}
+def _addresses(listed: Iterable[Element], field: str, primary_flag: str) -> dict[str, bool]:
+    return {
+        address: each.findtext(primary_flag) == "true" for each in listed if (address := each.findtext(field))
+    }
+
+
+def _tags_of(item: Element) -> dict[str, str]:
+    return {_required(tag, "key"): tag.findtext("value", "") for tag in _part(item, "tagSet")}
+
+
+def _dies_with_instance(attachment: Element) -> bool:
+    return attachment.findtext("deleteOnTermination") == "true"
+
+
+def _part(item: Element, name: str) -> Element:
+    return _EMPTY if (found := item.find(name)) is None else found
+
+
+def _required(item: Element, name: str) -> str:
+    if not (text := item.findtext(name)):
+        raise ResponseParserError(f"an item in the answer has no {name}")
+    return text
+
+
+def _time(item: Element, name: str) -> datetime | None:
+    """botocore's own parser guesses at the format, which is slow. So it gets only the unusual ones."""
+    if (text := item.findtext(name)) is None:
+        return None
+    return datetime.fromisoformat(text) if text.endswith("Z") else parse_timestamp(text)

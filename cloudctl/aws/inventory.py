@@ -1,13 +1,14 @@
 """Reads by instance ID, in batches. This is the one place that decides that an instance is missing."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Mapping, Sized
 from typing import TypeVar
 
 from cloudctl.aws.batches import Call, CallBatch, Target
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2
 from cloudctl.model.errors import ApiError, NotFound, OutOfCalls, Unavailable
 from cloudctl.model.instance import Answer, Instance, Missing, Unknown
-from cloudctl.runtime.threads import chunks
+from cloudctl.runtime.threads import chunks, in_parallel
 
 T = TypeVar("T")
 
@@ -17,6 +18,10 @@ MAX_CALLS = 24
 # If this many calls have not settled a chunk, EC2 is not naming all the unknown IDs at once. A filtered call
 # ignores unknown IDs, so one such call then finds the instances that exist.
 FILTER_AFTER_CALLS = 2
+# EC2 takes longer the more it returns, so a large batch is read in this many calls at once.
+PARALLEL_READS = 10
+# With more IDs than those calls hold, each takes up to this many, which spares EC2's request limit.
+MAX_IDS_PER_READ = 400
 
 _NO_STATE = Unknown(Unavailable("EC2's answer gave no state for the instance"))
 
@@ -42,9 +47,9 @@ def look_up(ec2: Ec2, zones: Mapping[str, str]) -> dict[str, Answer]:
 
     def ask(send: Callable[[list[str]], None], batch: list[str], max_calls: int) -> dict[str, ApiError]:
         targets = [Target(each, zones[each]) for each in batch if each not in answers]
-        return calls.run([(Call(send), targets)], ids_per_call=MAX_FILTER_VALUES, max_calls=max_calls)
+        return calls.run([(Call(send), targets)], ids_per_call=MAX_IDS_PER_READ, max_calls=max_calls)
 
-    for batch in chunks(zones, MAX_FILTER_VALUES):
+    def settle(batch: list[str]) -> None:
         failures = ask(by_id, batch, FILTER_AFTER_CALLS)
         if unsettled := [each for each, error in failures.items() if isinstance(error, OutOfCalls)]:
             ask(by_filter, unsettled, 1)
@@ -52,6 +57,9 @@ def look_up(ec2: Ec2, zones: Mapping[str, str]) -> dict[str, Answer]:
         for instance_id, error in failures.items():
             # A well-formed ID that EC2 calls malformed proves nothing about the instance.
             answers.setdefault(instance_id, Missing() if isinstance(error, NotFound) else Unknown(error))
+
+    size = min(MAX_IDS_PER_READ, max(MAX_FILTER_VALUES, math.ceil(len(zones) / PARALLEL_READS)))
+    list(in_parallel(settle, chunks(zones, size), _width(zones)))
     return answers
 
 
@@ -65,6 +73,15 @@ def read_in_batches(
     found: dict[str, T] = {}
     errors: dict[str, ApiError] = {}
     calls, request = CallBatch(ec2.suspects[subject]), Call(lambda ids: found.update(read(ids)))
-    for batch in chunks(map(Target, zones, zones.values()), size):
-        errors |= calls.run([(request, batch)], ids_per_call=size, max_calls=MAX_CALLS)
+
+    def settle(batch: list[Target]) -> dict[str, ApiError]:
+        return calls.run([(request, batch)], ids_per_call=size, max_calls=MAX_CALLS)
+
+    for failures in in_parallel(settle, chunks(map(Target, zones, zones.values()), size), _width(zones)):
+        errors |= failures
     return found, errors
+
+
+def _width(ids: Sized) -> int:
+    """Calls in turn learn from each other's failures, so a few IDs are not worth reading side by side."""
+    return PARALLEL_READS if len(ids) > MAX_IDS_PER_READ else 1

@@ -1,8 +1,4 @@
-"""Cuts botocore's description of EC2 down to what we call and read.
-
-botocore parses an answer by walking its description, so fields that it does not know cost almost nothing.
-That makes DescribeInstances several times cheaper, and the description of 700 unused actions is freed.
-"""
+"""Cuts botocore's description of EC2 down to what we call, which saves loading 700 other actions."""
 
 import gzip
 from pathlib import Path
@@ -23,24 +19,6 @@ ACTIONS = (
     "TerminateInstances",
 )
 
-# A field that is read anywhere in this package must be listed here, if its shape is.
-_FIELDS = {
-    "Reservation": "Instances",
-    "Instance": "InstanceId State Placement InstanceType LaunchTime Tags MetadataOptions PrivateIpAddress "
-    "PrivateDnsName PublicIpAddress PublicDnsName NetworkInterfaces BlockDeviceMappings StateReason",
-    "InstanceState": "Name",
-    "Placement": "AvailabilityZone AvailabilityZoneId",
-    "InstanceMetadataOptionsResponse": "InstanceMetadataTags",
-    "InstanceBlockDeviceMapping": "Ebs",
-    "EbsInstanceBlockDevice": "VolumeId DeleteOnTermination",
-    "InstanceNetworkInterface": "NetworkInterfaceId Status Attachment PrivateIpAddresses Ipv6Addresses",
-    "InstanceNetworkInterfaceAttachment": "DeviceIndex NetworkCardIndex DeleteOnTermination",
-    "InstancePrivateIpAddress": "PrivateIpAddress Primary",
-    "Volume": "VolumeId State AvailabilityZone Size Tags",
-    "NetworkInterface": "NetworkInterfaceId TagSet",
-    "InstanceStatus": "InstanceId Events SystemStatus InstanceStatus",
-}
-
 
 class _Ec2Description(msgspec.Struct):
     metadata: dict[str, Any]
@@ -58,8 +36,6 @@ def _trimmed(text: bytes) -> dict[str, Any]:
         if name in shapes:
             return
         shapes[name] = shape = msgspec.json.decode(whole.shapes[name])
-        if name in _FIELDS:
-            shape["members"] = {field: shape["members"][field] for field in _FIELDS[name].split()}
         for inner in (
             *shape.get("members", {}).values(),
             *filter(None, map(shape.get, ("member", "key", "value"))),
@@ -77,11 +53,12 @@ def _trimmed(text: bytes) -> dict[str, Any]:
 class _TrimmingFileLoader(JSONFileLoader):
     def load_file(self, file_path: str) -> Any:
         path = Path(file_path)
-        if path.name == "service-2" and path.parent.parent.name == "ec2":
-            for suffix, unpack in ((".json", bytes), (".json.gz", gzip.decompress)):
-                if path.with_suffix(suffix).is_file():
-                    return _trimmed(unpack(path.with_suffix(suffix).read_bytes()))
-        return super().load_file(file_path)
+        is_ec2 = path.name == "service-2" and path.parent.parent.name == "ec2"
+        for suffix, unpack in ((".json", bytes), (".json.gz", gzip.decompress)):
+            if (file := Path(file_path + suffix)).is_file():
+                # botocore's own reading takes several times the time, and twice the memory.
+                return (_trimmed if is_ec2 else msgspec.json.decode)(unpack(file.read_bytes()))
+        return None
 
 
 def trimming_loader() -> Loader:

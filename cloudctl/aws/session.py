@@ -4,7 +4,6 @@ import os
 import threading
 from typing import Any, Literal, NamedTuple
 
-import boto3
 import botocore
 from botocore.credentials import DeferredRefreshableCredentials
 from botocore.exceptions import BotoCoreError
@@ -163,7 +162,7 @@ class AwsSession:
 
     def _new_client(self, session: Session, service: Service) -> Any:
         try:
-            return boto3.Session(botocore_session=session).client(service, region_name=self.region)
+            return session.create_client(service, region_name=self.region)
         except ValueError as error:
             raise ConfigError(f"cannot use the AWS region or endpoint: {error}") from error
 

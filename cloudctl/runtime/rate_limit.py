@@ -5,7 +5,7 @@ from collections import OrderedDict
 from typing import NamedTuple
 
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.gate import WriteGate
+from cloudctl.runtime.gate import WriteGate, open_gate
 from cloudctl.runtime.threads import heartbeat
 
 
@@ -20,7 +20,7 @@ class RateLimiter:
         self._tokens = float(burst)  # below zero while tokens are promised to waiters
         self._counted_at = clock.monotonic()
 
-    def wait(self, gate: WriteGate) -> None:
+    def wait(self, gate: WriteGate = open_gate) -> None:
         """Waits for one token. Raises WriteRefused if the gate closes meanwhile."""
         gate()
         with self._lock:

@@ -12,7 +12,6 @@ from cloudctl.runtime.rate_limit import RateLimiter
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.sandbox.metadata import MetadataServer
 from tests.support.clock import FakeClock
-from tests.support.strict_answers import TrimmedField
 
 
 def connect(gate=open_gate, metrics=None, **settings):
@@ -182,13 +181,3 @@ def not_aws():
 def test_a_page_that_is_not_from_aws_is_neither_an_empty_list_nor_a_success(not_aws, call):
     with pytest.raises(errors.Unavailable):
         call(connect(region="us-east-1", endpointUrl=not_aws))
-
-
-def test_reading_a_field_that_the_trimmed_model_lacks_fails_a_test(ec2):
-    (instance,) = ec2.launch()
-    session = AwsSession(AwsConfig(), Metrics(), FakeClock())
-    answer = session.call("ec2", "DescribeInstances", {"InstanceIds": [instance]})
-    (described,) = answer["Reservations"][0]["Instances"]
-    assert described.get("Placement", {}).get("AvailabilityZone")
-    with pytest.raises(TrimmedField, match=r"Placement\.Tenancy"):
-        described.get("Placement", {}).get("Tenancy")

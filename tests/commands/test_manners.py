@@ -41,7 +41,7 @@ def test_an_optional_argument_has_one_pair_of_brackets(cloudctl):
 
 def test_help_loads_nothing_slow_and_the_daemon_nothing_of_the_sandbox():
     for module, unwanted in (
-        ("cloudctl.cli.app", {"boto3", "kubernetes", "pydantic", "structlog", "urllib3"}),
+        ("cloudctl.cli.app", {"botocore", "kubernetes", "pydantic", "structlog", "urllib3"}),
         ("cloudctl.daemon", {"moto", "cloudctl.sandbox"}),
     ):
         code = f"import sys, {module}; print(*sys.modules)"

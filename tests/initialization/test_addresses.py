@@ -1,5 +1,7 @@
 """Answers that the sandbox's EC2 never gives."""
 
+from xml.etree.ElementTree import fromstring
+
 import pytest
 
 from cloudctl.aws.instance_records import instance_of
@@ -7,13 +9,24 @@ from cloudctl.controllers.initialization.addresses import node_addresses
 from cloudctl.model.node import PROVIDED_IP_ANNOTATION, Address, Node
 
 
-def interface(index, status, ipv4, ipv6):
-    return {
-        "Attachment": {"DeviceIndex": index},
-        "Status": status,
-        "PrivateIpAddresses": [{"PrivateIpAddress": ip, "Primary": ip == min(ipv4)} for ip in ipv4],
-        "Ipv6Addresses": [{"Ipv6Address": ip} for ip in ipv6],
-    }
+def interface(index, status, ipv4, ipv6, primary_ipv6=None):
+    def listed(addresses, field, flag, primary):
+        return "".join(
+            f"<item><{field}>{ip}</{field}><{flag}>{str(ip == primary).lower()}</{flag}></item>"
+            for ip in addresses
+        )
+
+    ipv4 = listed(ipv4, "privateIpAddress", "primary", min(ipv4, default=None))
+    return f"""<item>
+        <attachment><deviceIndex>{index}</deviceIndex></attachment><status>{status}</status>
+        <privateIpAddressesSet>{ipv4}</privateIpAddressesSet>
+        <ipv6AddressesSet>{listed(ipv6, "ipv6Address", "isPrimaryIpv6", primary_ipv6)}</ipv6AddressesSet>
+    </item>"""
+
+
+def instance_with(interfaces):
+    listed = f"<networkInterfaceSet>{''.join(interfaces)}</networkInterfaceSet>"
+    return instance_of(fromstring(f"<item><instanceId>i-0123abcd</instanceId>{listed}</item>"))
 
 
 def test_only_interfaces_in_use_count_with_the_primary_ipv4_first_and_one_ipv6_each():
@@ -22,7 +35,7 @@ def test_only_interfaces_in_use_count_with_the_primary_ipv4_first_and_one_ipv6_e
         interface(1, "detaching", ["10.0.1.1"], ["2001:db8::11"]),
         interface(0, "in-use", ["10.0.0.2", "10.0.0.1"], ["2001:db8::2", "2001:db8::1"]),
     ]
-    instance = instance_of({"InstanceId": "i-0123abcd", "NetworkInterfaces": interfaces})
+    instance = instance_with(interfaces)
     found = node_addresses(Node("a", "1"), instance, ["ipv6", "ipv4"])
     assert [each.address for each in found] == [
         "2001:db8::2",
@@ -47,9 +60,7 @@ A, B, C = "2001:db8::a", "2001:db8::b", "2001:db8::c"
     ],
 )
 def test_the_ipv6_address_does_not_depend_on_ec2s_order(order, primary, on_node, provided, chosen):
-    listed = [{"Ipv6Address": each, "IsPrimaryIpv6": each == primary} for each in order]
-    interfaces = [interface(0, "in-use", [], []) | {"Ipv6Addresses": listed}]
-    instance = instance_of({"InstanceId": "i-0123abcd", "NetworkInterfaces": interfaces})
+    instance = instance_with([interface(0, "in-use", [], order, primary)])
     node = Node(
         "a",
         "1",

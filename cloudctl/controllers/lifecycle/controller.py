@@ -37,7 +37,7 @@ ERROR_RETRY_LIMIT = 30.0
 
 
 class LifecycleController(Controller[BatchEvidence, NodePlan]):
-    batch_size = 1000
+    batch_size = 2000
     linger = 0.2
 
     def __init__(

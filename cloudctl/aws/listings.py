@@ -1,0 +1,83 @@
+"""Decodes the answers to EC2's Describe calls as they arrive, in place of botocore.
+
+botocore holds a whole answer three times over: as bytes, as a tree and as dicts. Here each item becomes a
+record as soon as it has arrived. botocore is then given the rest: the request ID and the next page's token.
+It also reads every error.
+"""
+
+import re
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from botocore.parsers import ResponseParserError
+
+from cloudctl.aws import instance_records as records
+
+# The key of the records in the answer that `AwsSession.call` returns.
+RECORDS = "Records"
+PIECE_BYTES = 1 << 16
+
+_NAMESPACE = re.compile(rb"""(<\w+Response)\s+xmlns=("[^"]*"|'[^']*')""")
+# Threads that all want the interpreter would starve a small, urgent call of it. So they decode in turn.
+_decoding = threading.Lock()
+
+
+class Listing(NamedTuple):
+    element: str
+    record_of: Callable[[Element], Any]
+    # What an answer leaves out counts as missing, so one with no list at all must not pass for an empty one.
+    is_required: bool = False
+
+
+LISTINGS = {
+    "DescribeInstances": Listing("reservationSet", records.instances_of, is_required=True),
+    "DescribeInstanceStatus": Listing("instanceStatusSet", records.health_of),
+    "DescribeInstanceTopology": Listing("instanceSet", records.topology_of),
+    "DescribeNetworkInterfaces": Listing("networkInterfaceSet", records.interface_tags_of),
+    "DescribeTags": Listing("tagSet", records.tagged_resource_of),
+    "DescribeVolumes": Listing("volumeSet", records.volume_of),
+}
+
+
+def decode_listings(client: Any) -> None:
+    """Makes this EC2 client's Describe calls answer with `RECORDS`."""
+    for action in LISTINGS:
+        client.meta.service_model.operation_model(action).has_streaming_output = True
+        client.meta.events.register(f"before-parse.ec2.{action}", _before_parse)
+
+
+def decode(action: str, pieces: Iterable[bytes]) -> tuple[list[Any], bytes]:
+    """The records, and the document without them. Raises unless it is a whole answer to this action."""
+    listing, builder = LISTINGS[action], ElementTree.TreeBuilder()
+    # The parser gives its tree only at the end, so the tree is built inside an element that we hold.
+    holder, parser = builder.start("holder", {}), ElementTree.XMLParser(target=builder, encoding="utf-8")
+    found: list[Any] = []
+
+    def take_items(end: int | None) -> None:
+        for items in holder[0].findall(listing.element) if len(holder) else ():
+            found.extend(map(listing.record_of, items[:end]))
+            del items[:end]
+
+    for number, piece in enumerate(pieces):
+        with _decoding:
+            parser.feed(piece if number else _NAMESPACE.sub(rb"\1", piece, count=1))
+            take_items(-1)  # the last may not be complete
+    parser.close()
+    root = holder[0]
+    if root.tag != f"{action}Response" or (listing.is_required and root.find(listing.element) is None):
+        raise ResponseParserError(f"the answer is not a {action}Response with a {listing.element}")
+    take_items(None)
+    return found, ElementTree.tostring(root)
+
+
+def _before_parse(
+    operation_model: Any, response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any
+) -> None:
+    if response_dict["status_code"] < 300:
+        with closing(response_dict["body"]) as body:
+            decoded = decode(operation_model.name, body.iter_chunks(PIECE_BYTES))
+        customized_response_dict[RECORDS], response_dict["body"] = decoded

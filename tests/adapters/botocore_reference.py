@@ -1,0 +1,110 @@
+"""What each Describe answer means, read by botocore's own parser and its whole description of EC2."""
+
+from functools import cache
+
+import botocore.session
+from botocore.parsers import create_parser
+
+from cloudctl.aws.instance_records import MAINTENANCE
+from cloudctl.model.instance import Health, Instance, Interface, ScheduledEvent, Volume
+
+
+@cache
+def output_shape(action):
+    return _model().operation_model(action).output_shape
+
+
+def parse(action, body):
+    return create_parser("ec2").parse({"status_code": 200, "headers": {}, "body": body}, output_shape(action))
+
+
+def records(action, body):
+    listing, record_of = READERS[action]
+    return [record_of(each) for each in parse(action, body).get(listing, ())]
+
+
+@cache
+def _model():
+    return botocore.session.Session().get_service_model("ec2")
+
+
+def _tags(tags):
+    return {tag["Key"]: tag.get("Value", "") for tag in tags or ()}
+
+
+def _instance(answer):
+    placement, why = answer.get("Placement", {}), answer.get("StateReason", {})
+    disks = [mapping["Ebs"] for mapping in answer.get("BlockDeviceMappings", ()) if "Ebs" in mapping]
+    interfaces = map(_interface, answer.get("NetworkInterfaces", ()))
+    return Instance(
+        id=answer["InstanceId"],
+        state=answer.get("State", {}).get("Name", ""),
+        state_reason=why.get("Message") or why.get("Code", ""),
+        zone=placement.get("AvailabilityZone", ""),
+        zone_id=placement.get("AvailabilityZoneId", ""),
+        type=answer.get("InstanceType", ""),
+        launched=answer["LaunchTime"].timestamp() if "LaunchTime" in answer else 0.0,
+        tags=_tags(answer.get("Tags")),
+        metadata_tags=answer.get("MetadataOptions", {}).get("InstanceMetadataTags") == "enabled",
+        private_ip=answer.get("PrivateIpAddress", ""),
+        private_dns_name=answer.get("PrivateDnsName", ""),
+        public_ip=answer.get("PublicIpAddress", ""),
+        public_dns_name=answer.get("PublicDnsName", ""),
+        interfaces=tuple(sorted(interfaces, key=lambda each: (each.device_index, each.card_index, each.id))),
+        volumes=tuple(disk["VolumeId"] for disk in disks),
+        own_volumes=tuple(disk["VolumeId"] for disk in disks if disk.get("DeleteOnTermination")),
+    )
+
+
+def _interface(answer):
+    def addresses(listing, field, flag):
+        return {each[field]: each.get(flag, False) for each in answer.get(listing, ()) if each.get(field)}
+
+    attachment = answer.get("Attachment", {})
+    ipv4 = addresses("PrivateIpAddresses", "PrivateIpAddress", "Primary")
+    ipv6 = addresses("Ipv6Addresses", "Ipv6Address", "IsPrimaryIpv6")
+    return Interface(
+        id=answer.get("NetworkInterfaceId", ""),
+        device_index=attachment.get("DeviceIndex", 1 << 16),
+        card_index=attachment.get("NetworkCardIndex", 0),
+        in_use=answer.get("Status") == "in-use",
+        delete_on_termination=attachment.get("DeleteOnTermination", False),
+        ipv4=tuple(ipv4),
+        ipv6=tuple(ipv6),
+        primary_addresses=tuple(address for address, is_primary in (ipv4 | ipv6).items() if is_primary),
+    )
+
+
+def _volume(answer):
+    state, zone = answer.get("State", ""), answer.get("AvailabilityZone", "")
+    return Volume(answer["VolumeId"], state, zone, answer.get("Size", 0), _tags(answer.get("Tags")))
+
+
+def _health(answer):
+    events = (
+        ScheduledEvent(each["Code"], f"{start:%Y-%m-%dT%H:%MZ}", start.timestamp())
+        if (start := each.get("NotBefore"))
+        else ScheduledEvent(each["Code"], "an unknown time")
+        for each in answer.get("Events", ())
+        if each.get("Code") in MAINTENANCE
+        and not each.get("Description", "").startswith(("[Completed]", "[Canceled]"))
+    )
+    checks = (answer.get(each, {}).get("Status", "") for each in ("SystemStatus", "InstanceStatus"))
+    earliest = min(events, key=lambda each: each.starts or 0.0, default=None)
+    return answer["InstanceId"], Health(earliest, *checks)
+
+
+READERS = {
+    "DescribeInstances": ("Reservations", lambda each: list(map(_instance, each["Instances"]))),
+    "DescribeInstanceStatus": ("InstanceStatuses", _health),
+    "DescribeInstanceTopology": (
+        "Instances",
+        lambda each: (each["InstanceId"], tuple(each.get("NetworkNodes", ()))),
+    ),
+    "DescribeNetworkInterfaces": (
+        "NetworkInterfaces",
+        lambda each: (each["NetworkInterfaceId"], _tags(each.get("TagSet"))),
+    ),
+    "DescribeTags": ("Tags", lambda each: (each["ResourceId"], each["ResourceType"])),
+    "DescribeVolumes": ("Volumes", _volume),
+}

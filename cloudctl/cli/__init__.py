@@ -15,10 +15,12 @@ def write_utf8() -> None:
 
 
 def main() -> None:
-    from cloudctl.cli.app import app
     from cloudctl.runtime.garbage import collect_rarely
 
     collect_rarely()
+
+    from cloudctl.cli.app import app
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A tag may hold a character that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")

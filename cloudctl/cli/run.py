@@ -38,7 +38,12 @@ def run(
     for each in _STOP_SIGNALS:
         signal.signal(each, lambda *_: stopping.set())
 
+    # If structlog finds rich, it loads it for a renderer that we do not use. That is a tenth of the start-up.
+    sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
     import structlog
+
+    if sys.modules["rich"] is None:
+        del sys.modules["rich"]
 
     from cloudctl.config.reload import ConfigWatcher
     from cloudctl.config.source import ConfigSource
@@ -60,7 +65,9 @@ def run(
     from cloudctl.daemon.connections import Connections
     from cloudctl.daemon.process import Daemon
     from cloudctl.kube.credentials import ClusterRef
+    from cloudctl.runtime.garbage import settle_in
 
+    settle_in()
     connections = Connections.open(settings, ClusterRef(kubeconfig, context), metrics)
     # A pipe, as from `--config <(...)`, can be read only once.
     watcher = ConfigWatcher(source, settings, content) if config and config.is_file() else None

@@ -12,7 +12,7 @@ from cloudctl.kube.decoding import Wire, decode, pages
 from cloudctl.kube.transport import Status, Transport
 from cloudctl.model.errors import Unavailable
 from cloudctl.runtime.cache import R
-from cloudctl.runtime.informer import WatchEvent
+from cloudctl.runtime.informer import Page, WatchEvent
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -56,11 +56,10 @@ class KubeListWatch(Generic[R]):
         self._response: urllib3.BaseHTTPResponse | None = None
         self._interrupted = False
 
-    def list(self) -> tuple[list[R], str]:
-        records: list[R] = []
+    def list(self) -> Iterator[Page[R]]:
         for page in pages(self._transport, self._path, self._wire):
-            records.extend(each.slim() for each in page.items or ())
-        return records, page.metadata.resource_version
+            records = [each.slim() for each in page.items or ()]
+            yield Page(records, page.metadata.resource_version, is_last=not page.metadata.next_page)
 
     def watch(self, position: str) -> Iterator[WatchEvent[R]]:
         query = {

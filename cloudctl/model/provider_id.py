@@ -1,9 +1,11 @@
 """Reads `spec.providerID`. A kubelet may write anything there, so only a well-formed ID reaches EC2."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 INSTANCE_ID = re.compile(r"i-(?:[0-9a-f]{8}|[0-9a-f]{17})")
+_USUAL = re.compile(rf"aws:///([^/]+)/({INSTANCE_ID.pattern})")
 
 
 class ProviderId(NamedTuple):
@@ -22,6 +24,8 @@ NO_PROVIDER_ID = Skip("no_provider_id", "the Node has no providerID yet")
 
 
 def parse_provider_id(text: str) -> ProviderId | Skip:
+    if usual := _USUAL.fullmatch(text):
+        return ProviderId(usual[2], usual[1])
     if not text:
         return NO_PROVIDER_ID
     parts = [part for part in text.removeprefix("aws://").split("/") if part]
@@ -35,6 +39,7 @@ def parse_provider_id(text: str) -> ProviderId | Skip:
     return ProviderId(parts[-1], parts[0] if len(parts) == 2 else "")
 
 
+@lru_cache(maxsize=256)
 def zone_in_region(zone: str, region: str) -> bool:
     """True also for Local and Wavelength Zones, such as us-west-2-lax-1a."""
     return re.fullmatch(re.escape(region) + r"([a-z]|-[a-z0-9-]+)", zone) is not None

@@ -67,7 +67,7 @@ class Selector:
         return cls(tuple(requirements))
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.matches(labels) for requirement in self.requirements)
+        return not self.requirements or all(each.matches(labels) for each in self.requirements)
 
 
 def _requirement(term: str) -> Requirement:

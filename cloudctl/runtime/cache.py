@@ -29,6 +29,8 @@ class Cache(Generic[R]):
         self._lock = threading.RLock()
         self._by_name: dict[str, R] = {}
         self._by_resource: dict[str, tuple[str, ...]] = {}
+        # True while it holds only some pages of the first list. Read it before the records, not after.
+        self.is_partial = False
 
     def get(self, name: str) -> R | None:
         with self._lock:
@@ -58,8 +60,19 @@ class Cache(Generic[R]):
                 if others:
                     self._by_resource[resource_id] = others
 
-    def replace(self, records: Iterable[R]) -> None:
+    def add_page(self, records: Iterable[R]) -> None:
         with self._lock:
-            self._by_name, self._by_resource = {}, {}
+            self.is_partial = True
             for record in records:
                 self.put(record)
+
+    def replace(self, records: Iterable[R]) -> None:
+        """Only what differs is indexed again, since readers wait meanwhile."""
+        listed = {record.name: record for record in records}
+        with self._lock:
+            for name in self._by_name.keys() - listed.keys():
+                self.remove(name)
+            for name, record in listed.items():
+                if self._by_name.get(name) is not record:
+                    self.put(record)
+            self._by_name, self.is_partial = listed, False

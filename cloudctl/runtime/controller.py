@@ -38,12 +38,16 @@ class Controller(ABC, Generic[Seen, Plan]):
     """
 
     batch_size: ClassVar[int] = 200
+    # If set, the size of a batch of bulk work, which then reads side by side.
+    bulk_batch_size: ClassVar[int | None] = None
     # How long a batch waits for more keys.
     linger: ClassVar[float] = 0.1
     # How often one key may be worked on because its object has changed.
     pace: ClassVar[Pace] = PACE
     # If set, a second worker takes only new objects, in batches of this size. Two batches then run at once.
     new_batch_size: ClassVar[int | None] = None
+    # If set, that second worker starts once the pause is read. Its plans must allow for a partial cache.
+    starts_early: ClassVar[bool] = False
     # How many batches a preview reads at once.
     preview_width: ClassVar[int] = 1
 

@@ -16,10 +16,19 @@ from cloudctl.runtime.threads import sleep_or_stop
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
 PERIOD = 1.0
 FULL_EVERY = 60
+_M_ARENA_MAX = -8
 
 
 def collect_rarely() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+
+
+def settle_in() -> None:
+    """For the daemon, once its modules are loaded and before its threads are busy."""
+    gc.freeze()  # what is loaded stays, so no collection need walk it
+    # glibc gives each thread a heap of its own, and keeps each at its peak. Python runs one thread at a time.
+    if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
+        set_option(_M_ARENA_MAX, 1)
 
 
 def collect_periodically(stop: threading.Event) -> None:

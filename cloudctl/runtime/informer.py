@@ -10,6 +10,7 @@ from cloudctl.model.errors import ApiError, Expired
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.cache import Cache, R
 from cloudctl.runtime.clock import Clock
+from cloudctl.runtime.garbage import return_freed_memory
 from cloudctl.runtime.threads import heartbeat, sleep_or_stop
 
 log = structlog.get_logger()
@@ -26,11 +27,17 @@ class WatchEvent(NamedTuple, Generic[R]):
     position: str
 
 
+class Page(NamedTuple, Generic[R]):
+    records: list[R]
+    position: str  # to watch from, once the list is complete
+    is_last: bool = True
+
+
 class ListWatch(Protocol[R]):
     """Reads one kind of object from the server. `list` and `watch` raise ApiError if they fail."""
 
-    def list(self) -> tuple[list[R], str]:
-        """Every record, and the position to watch from."""
+    def list(self) -> Iterator[Page[R]]:
+        """Every record, in at least one page."""
 
     def watch(self, position: str) -> Iterator[WatchEvent[R]]:
         """The changes after `position`, until the server ends the watch.
@@ -54,6 +61,7 @@ class Informer(Generic[R]):
         self.cache = cache
         self._list_watch = list_watch
         self._handlers: list[Callable[[R | None, R | None], None]] = []
+        self._page_handlers: list[Callable[[list[R]], None]] = []
         self._clock = clock
         self._position: str | None = None
         self._failures = 0
@@ -64,6 +72,10 @@ class Informer(Generic[R]):
 
     def subscribe(self, handler: Callable[[R | None, R | None], None]) -> None:
         self._handlers.append(handler)
+
+    def subscribe_to_first_pages(self, handler: Callable[[list[R]], None]) -> None:
+        """If the first list has several pages, each goes into the cache as it comes, then to `handler`."""
+        self._page_handlers.append(handler)
 
     def run(self) -> None:
         while not sleep_or_stop(self._stop, self.step()):
@@ -79,6 +91,7 @@ class Informer(Generic[R]):
         try:
             if self._position is None:
                 self.relist()
+                return_freed_memory()
                 return 0.0
             if self._watch(self._position) or self._clock.monotonic() - started >= SHORTEST_HEALTHY_WATCH:
                 self._failures = 0
@@ -97,7 +110,20 @@ class Informer(Generic[R]):
         return BACKOFF.jittered(self._failures - 1)
 
     def relist(self) -> None:
-        records, self._position = self._list_watch.list()
+        records: list[R] = []
+        for page in self._list_watch.list():
+            if self.synced.is_set():
+                # Keeping the records that have not changed spares a second copy of the cache.
+                records += (
+                    old if (old := self.cache.get(new.name)) and old == new else new for new in page.records
+                )
+                continue
+            records += page.records
+            if self.cache.is_partial or not page.is_last:
+                self.cache.add_page(page.records)
+                for handler in self._page_handlers:
+                    handler(page.records)
+        self._position = page.position
         before = {record.name: record for record in self.cache.all()}
         # An instance may have moved to a new Node. If the records changed one by one, a worker could see that
         # instance with no Node at all.

@@ -3,6 +3,7 @@
 import io
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TextIO
@@ -10,6 +11,8 @@ from typing import TextIO
 MAX_BUFFERED_BYTES = 4 << 20
 # How long a process that is exiting waits for its last lines to be read.
 DRAIN_LIMIT = 2.0
+# The rest after each write. A burst of lines then wakes the thread once, and not for every line.
+REST = 0.02
 
 
 class LogStream(io.TextIOBase):
@@ -57,3 +60,4 @@ class LogStream(io.TextIOBase):
             with self._changed:
                 self._buffered -= len(data)
                 self._changed.notify_all()
+            time.sleep(REST)

@@ -23,6 +23,13 @@ def _as_text(_: Any, __: str, entry: EventDict) -> str:
     return f"{line}\n{traceback}" if traceback else line
 
 
+_encode = json.JSONEncoder(default=repr).encode
+
+
+def _as_json(_: Any, __: str, entry: EventDict) -> str:
+    return _encode(entry)
+
+
 class _LibraryHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         structlog.get_logger().warning("a library reports", library=record.name, text=record.getMessage())
@@ -30,7 +37,7 @@ class _LibraryHandler(logging.Handler):
 
 def configure_logs(level: str, style: str) -> None:
     as_text = style == "text" or (style == "auto" and sys.stderr.isatty())
-    render: Callable[..., Any] = _as_text if as_text else structlog.processors.JSONRenderer()
+    render: Callable[..., Any] = _as_text if as_text else _as_json
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,

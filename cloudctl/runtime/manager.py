@@ -25,11 +25,12 @@ class ControlLoop:
         self.driver = driver
         self.queue = WorkQueue(driver.name, clock, metrics, controller.pace)
         self.sources = controller.sources(self.queue, live)
-        self.workers = [
-            Worker(self.queue, driver.reconcile, metrics, controller.batch_size, controller.linger)
-        ]
+        worker = Worker(self.queue, driver.reconcile, metrics, controller.batch_size, controller.linger)
+        self.workers = [replace(worker, bulk_batch_size=controller.bulk_batch_size)]
+        self.early_workers: list[Worker] = []
         if size := controller.new_batch_size:
-            self.workers.append(replace(self.workers[0], batch_size=size, only=Priority.NEW))
+            for_new = replace(worker, batch_size=size, only=Priority.NEW)
+            (self.early_workers if controller.starts_early else self.workers).append(for_new)
         self._live = live
         self._started = threading.Event()
 
@@ -73,6 +74,9 @@ class Manager:
 
     def start(self, may_start: threading.Event, on_synced: Callable[[], None]) -> None:
         """The informers start at once, and the controllers only after `may_start` is set."""
+        for loop in self.loops.values():
+            for source in loop.sources:
+                source.start_early()
         for informer in self._informers:
             self._spawn("informer", informer.run)
         self.writers.append(self._spawn("start", partial(self._start_once_synced, may_start, on_synced)))
@@ -91,10 +95,14 @@ class Manager:
 
     def _start_once_synced(self, may_start: threading.Event, on_synced: Callable[[], None]) -> None:
         """If a kind cannot be listed, as for want of a right, only the controllers that read it wait."""
+        while not (may_start.wait(0.1) or self.stopping.is_set()):
+            heartbeat()
+        for loop in self.loops.values() if may_start.is_set() else ():
+            self.writers += [self._spawn(loop.driver.name, worker.run) for worker in loop.early_workers]
         waiting, is_first = list(self.loops.values()), True
         while (waiting or is_first) and not self.stopping.is_set():
             heartbeat()
-            if not (may_start.wait(0.1) and self._informers[0].synced.wait(0.1)):
+            if not self._informers[0].synced.wait(0.1):
                 continue
             ready = [loop for loop in waiting if all(source.is_ready() for source in loop.sources)]
             waiting = [loop for loop in waiting if loop not in ready]

@@ -121,13 +121,19 @@ class WorkQueue:
             return dict(self._errors)
 
     def take(
-        self, limit: int, *, linger: float = 0, timeout: float = 0, only: Priority | None = None
+        self,
+        limit: int,
+        *,
+        linger: float = 0,
+        timeout: float = 0,
+        only: Priority | None = None,
+        bulk_limit: int | None = None,
     ) -> list[str]:
         """Up to `limit` keys of one priority, or none after `timeout`. Each must be given to `done`.
 
         Once a key is ready, this waits up to `linger` for more keys to fill the batch. The most urgent keys
         go first. A steady trickle of those would starve the rest, so a priority that was passed over goes
-        next.
+        next. Once `limit` bulk keys are ready, up to `bulk_limit` are taken.
         """
         with self._changed:
             in_turn = sorted(Priority, key=lambda each: (each not in self._passed_over, each))
@@ -143,7 +149,8 @@ class WorkQueue:
             if only is None:
                 self._passed_over = {each for each in Priority if each > priority and self._ready[each]}
             now = self._clock.monotonic()
-            keys = list(islice(self._ready[priority], limit))
+            most = bulk_limit if bulk_limit and priority == Priority.BULK else limit
+            keys = list(islice(self._ready[priority], most))
             for key in keys:
                 self._latency.observe(max(0.0, free_at - self._ready[priority].pop(key)))
                 self._processing[key] = (now, priority)

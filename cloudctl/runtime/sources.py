@@ -26,6 +26,9 @@ class Source:
         """The controller starts once all its sources are ready, and the Nodes are listed."""
         return True
 
+    def start_early(self) -> None:
+        """Called once, before the informers start. Only a controller that `starts_early` has a use for it."""
+
     def start(self) -> None:
         """Called once, before the workers start. It must not block."""
 

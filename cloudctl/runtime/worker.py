@@ -16,9 +16,9 @@ from cloudctl.runtime.threads import heartbeat
 
 log = structlog.get_logger()
 
-# Limits how often the parts of a batch that raises are run. It is enough to isolate two bad keys among 1,000.
+# Limits how often the parts of a batch that raises are run. It is enough to isolate two bad keys among 4,000.
 # Keys that have no outcome by then are retried later.
-MAX_TRIES = 40
+MAX_TRIES = 48
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Drop:
 Outcome: TypeAlias = Done | After | NextTick | Postpone | Retry | Drop
 
 
-@dataclass(frozen=True)
+@dataclass
 class Worker:
     queue: WorkQueue
     reconcile: Callable[[list[str]], Mapping[str, Outcome]]
@@ -71,6 +71,9 @@ class Worker:
     batch_size: int
     linger: float = 0.0
     only: Priority | None = None  # the priority that this worker is kept for
+    bulk_batch_size: int | None = None
+    # Postponed keys are read again. So while batches cannot get through their keys, they stay small.
+    _has_postponed: bool = False
 
     def run(self) -> None:
         while not self.queue.closed:
@@ -79,10 +82,15 @@ class Worker:
 
     def step(self, timeout: float = 0.0) -> int:
         """Works through one batch, and returns its size."""
-        keys = self.queue.take(self.batch_size, linger=self.linger, timeout=timeout, only=self.only)
+        bulk_limit = None if self._has_postponed else self.bulk_batch_size
+        keys = self.queue.take(
+            self.batch_size, linger=self.linger, timeout=timeout, only=self.only, bulk_limit=bulk_limit
+        )
         if keys:
             try:
-                self._settle(keys, self._outcomes(keys))
+                outcomes = self._outcomes(keys)
+                self._has_postponed = any(isinstance(each, Postpone) for each in outcomes.values())
+                self._settle(keys, outcomes)
             finally:
                 self.queue.done(keys)
         return len(keys)

@@ -3,6 +3,7 @@
 The audit writes nothing itself, so a read that hangs holds up neither a worker nor a key.
 """
 
+import math
 import random
 import threading
 from collections import Counter
@@ -14,6 +15,7 @@ import structlog
 from prometheus_client import Gauge
 
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES
+from cloudctl.aws.inventory import PARALLEL_READS
 from cloudctl.model.errors import ApiError
 from cloudctl.model.notes import Notes
 from cloudctl.model.provider_id import Skip
@@ -23,7 +25,7 @@ from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source
 from cloudctl.runtime.telemetry import Metrics, SummedGauge
-from cloudctl.runtime.threads import chunks, sleep_or_stop
+from cloudctl.runtime.threads import chunks, in_parallel, sleep_or_stop
 from cloudctl.tags.engine import TagEngine
 from cloudctl.tags.plan import TagPlan
 
@@ -33,6 +35,8 @@ log = structlog.get_logger()
 FIRST_AUDIT_WITHIN = 60.0
 FIRST_RETRY = 5.0
 BUDGET_SHARE = 0.5
+# A slow EC2 takes about a second for a chunk, so a large fleet has one more reader for this many chunks.
+CHUNKS_PER_READER = 50
 
 
 def audit_order(keys: Sequence[str], attempt: int, chunk_size: int) -> list[list[str]]:
@@ -93,6 +97,7 @@ class _Findings:
     seen: set[str] = field(default_factory=set)
     lacking: Counter[str] = field(default_factory=Counter)  # by kind
     trouble: str = ""  # what went wrong last
+    is_late: bool = False
 
 
 class Audit(Source):
@@ -199,25 +204,30 @@ class Audit(Source):
         self._check(orphans, max(deadline, self._clock.monotonic() + budget / 2), found)
 
     def _check(self, keys: Sequence[str], deadline: float, found: _Findings) -> None:
-        for chunk in audit_order(keys, self.attempt, self.chunk_size):
-            if self._clock.monotonic() >= deadline or self._queue.closed:
-                found.trouble = found.trouble or "it ran out of time"
-                return
-            try:
-                planned = self._tagger.read_and_plan(chunk, self._live.snapshot())
-            except ApiError as error:
-                found.trouble = str(error)
-                continue
-            except Exception as error:
-                # One key may be the cause. A worker finds it, reports it and serves the others.
-                found.trouble = repr(error)
-                self._queue.add(chunk, Priority.BULK)
-                continue
-            plans = [each for each in planned.values() if isinstance(each, TagPlan)]
-            for plan in plans:
-                self._engine.report_problems(plan)
-                found.trouble = str(plan.error or found.trouble)
-                for each in plan.resources:
-                    found.seen.add(each.resource.id)
-                    found.lacking[each.resource.kind] += not each.wanted.items() <= each.resource.tags.items()
-            self._queue.add((plan.key for plan in plans if plan.changes), Priority.BULK)
+        dealt = audit_order(keys, self.attempt, self.chunk_size)
+        readers = min(PARALLEL_READS, math.ceil(len(dealt) / CHUNKS_PER_READER))
+        for part in in_parallel(lambda chunk: self._check_chunk(chunk, deadline), dealt, readers):
+            found.seen |= part.seen
+            found.lacking.update(part.lacking)
+            found.trouble = part.trouble or found.trouble or ("it ran out of time" if part.is_late else "")
+
+    def _check_chunk(self, chunk: list[str], deadline: float) -> _Findings:
+        if self._clock.monotonic() >= deadline or self._queue.closed:
+            return _Findings(is_late=True)
+        try:
+            planned = self._tagger.read_and_plan(chunk, self._live.snapshot())
+        except ApiError as error:
+            return _Findings(trouble=str(error))
+        except Exception as error:
+            # One key may be the cause. A worker finds it, reports it and serves the others.
+            self._queue.add(chunk, Priority.BULK)
+            return _Findings(trouble=repr(error))
+        found, plans = _Findings(), [each for each in planned.values() if isinstance(each, TagPlan)]
+        for plan in plans:
+            self._engine.report_problems(plan)
+            found.trouble = str(plan.error or found.trouble)
+            for each in plan.resources:
+                found.seen.add(each.resource.id)
+                found.lacking[each.resource.kind] += not each.wanted.items() <= each.resource.tags.items()
+        self._queue.add((plan.key for plan in plans if plan.changes), Priority.BULK)
+        return found

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import structlog
+from structlog.typing import FilteringBoundLogger
 
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2
 from cloudctl.kube.events import EventRecorder, log_fields
@@ -83,8 +84,10 @@ class TagEngine:
         plan_of = {each.resource.id: plan for plan in plans.values() for each in plan.resources}
         changing = [each for plan in plans.values() for each in plan.resources if each.changes]
 
+        log = self._log.bind()  # or each line would look the configuration up again
+
         def on_landed(written: ResourcePlan, edit: TagEdit) -> None:
-            self._log_write(plan_of[written.resource.id], written, edit)
+            _log_write(log, plan_of[written.resource.id], written, edit)
 
         results = write_tags(self._ec2, changing, self._recent, on_landed)
         for each in changing:
@@ -118,18 +121,19 @@ class TagEngine:
             if self._events.record(owner, problem.reason, problem.message, warning=True):
                 self._log.warning("left as it is", **log_fields(owner), reason=problem.message, **details)
 
-    def _log_write(self, plan: TagPlan, written: ResourcePlan, edit: TagEdit) -> None:
-        resource = written.resource
-        owner: Mapping[str, str | None] = log_fields(plan.owners[0]) if plan.owners else {"node": None}
-        new = {key: value for key, value in edit.write if key in written.write}
-        replaced = {key: resource.tags[key] for key in new if key in resource.tags}
-        for message, details in (
-            ("tagged", {"set": new, "replaced": replaced}),
-            ("untagged", {"removed": [key for key in edit.remove if key in written.remove]}),
-            ("adopted", {"markers": [key for key in edit.remove if key in written.adopted]}),
-        ):
-            if shown := {name: value for name, value in details.items() if value}:
-                self._log.info(message, **owner, resource=resource.id, **shown)
+
+def _log_write(log: FilteringBoundLogger, plan: TagPlan, written: ResourcePlan, edit: TagEdit) -> None:
+    resource = written.resource
+    owner: Mapping[str, str | None] = log_fields(plan.owners[0]) if plan.owners else {"node": None}
+    new = {key: value for key, value in edit.write if key in written.write}
+    replaced = {key: resource.tags[key] for key in new if key in resource.tags}
+    for message, details in (
+        ("tagged", {"set": new, "replaced": replaced}),
+        ("untagged", {"removed": [key for key in edit.remove if key in written.remove]}),
+        ("adopted", {"markers": [key for key in edit.remove if key in written.adopted]}),
+    ):
+        if shown := {name: value for name, value in details.items() if value}:
+            log.info(message, **owner, resource=resource.id, **shown)
 
 
 def to_apply(plans: Mapping[str, TagPlan | Skip]) -> dict[str, TagPlan]:

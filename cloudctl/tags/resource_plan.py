@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from cloudctl.model import tag_rules
@@ -42,13 +43,14 @@ class ResourcePlan:
     held: tuple[str, ...] = ()  # keys that would be removed but for a pause
 
     def marker_after(self, written: Iterable[str]) -> str | None:
-        # A cluster tag can come from upstream's --tags. Unclaimed, it is never removed.
-        return marker.encode(key for key in (*self.keep, *written) if not tag_rules.is_reserved(key))
+        return _marker_for((*self.keep, *written))
 
     @property
     def changes(self) -> bool:
-        marker_differs = self.marker_after(self.write) != self.resource.tags.get(self.marker_key)
-        return not self.untouchable and bool(self.write or self.remove or self.adopted or marker_differs)
+        return not self.untouchable and (
+            bool(self.write or self.remove or self.adopted)
+            or self.marker_after(()) != self.resource.tags.get(self.marker_key)
+        )
 
     def tags_after(self) -> dict[str, str]:
         return {
@@ -56,6 +58,17 @@ class ResourcePlan:
             for key, value in {**self.resource.tags, **self.write}.items()
             if key not in self.remove
         }
+
+
+@lru_cache(maxsize=1024)
+def _marker_for(keys: tuple[str, ...]) -> str | None:
+    # A cluster tag can come from upstream's --tags. Unclaimed, it is never removed.
+    return marker.encode(key for key in keys if not tag_rules.is_reserved(key))
+
+
+@lru_cache(maxsize=1024)
+def _problem_of(key: str, value: str) -> str | None:
+    return tag_rules.key_problem(key) or tag_rules.value_problem(value)
 
 
 def plan_resource(
@@ -80,7 +93,7 @@ def plan_resource(
     adopted = tuple(name for name in others if name in adopt and others[name] is not None)
     listed = listed.union(*(others.pop(name) or () for name in adopted))
 
-    ours = {key for key in tags if marker.digest(key) in listed and not tag_rules.is_reserved(key)}
+    ours = {key for key in tags if listed and marker.digest(key) in listed and not tag_rules.is_reserved(key)}
     stale = ours.difference(wanted, disputed)
     # A stale key that another installation lists too is forgotten, not removed.
     remove = tuple(sorted(key for key in stale if not _other_owner(key, others)))
@@ -101,7 +114,7 @@ def plan_resource(
             left.append(_owned_by_other(resource, key, owner, marker_key, others[owner] is not None))
         elif tags.get(key) != value:
             needed = used + (key not in tags)
-            if rule := tag_rules.key_problem(key) or tag_rules.value_problem(value):
+            if rule := _problem_of(key, value):
                 # It holds for every resource, so it names none and makes one Event.
                 left.append(TagProblem("TagNotWritten", f"tag {key!r} is not written: {rule}"))
             elif rule := _broken_rule(resource, key, needed) or refusals.get((key, value)):

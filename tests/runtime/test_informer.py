@@ -13,7 +13,7 @@ from cloudctl.kube.nodes import NODES
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import Expired, Unavailable
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.informer import Informer
+from cloudctl.runtime.informer import Informer, Page
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.proxy import TcpProxy
 from tests.support.clock import FakeClock
@@ -116,7 +116,7 @@ def test_records_are_slim_whatever_a_kubelet_writes(control_plane, cluster):
     cluster.add_node("a", annotations={"large": "x" * 100_000})
     odd = {"type": "Ready", "status": "True", "lastTransitionTime": "0000-01-01T00:00:00Z"}
     cluster.patch_node("a", {"status": {"conditions": [odd], "images": [{"names": ["y" * 9999]}]}}, "status")
-    (node,), _ = Follower(control_plane.daemon_kubeconfig).source.list()
+    (node,) = next(Follower(control_plane.daemon_kubeconfig).source.list()).records
     assert node.is_ready
     assert len(repr(node)) < 1500
 
@@ -128,7 +128,7 @@ class Failing:
     def list(self):
         if self.list_error:
             raise self.list_error
-        return [], "1"
+        return [Page([], "1")]
 
     def watch(self, position):
         if self.watch_error:

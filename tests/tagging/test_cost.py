@@ -1,9 +1,11 @@
 """What keeps the cost of a first pass in proportion to the cluster."""
 
 import gc
+import threading
 
 import pytest
 
+from cloudctl.model.node import Node
 from cloudctl.runtime.garbage import collect_rarely
 from tests.tagging.fleet import config, work_off
 
@@ -18,12 +20,28 @@ def backlog(rig, fleet, ec2):
     return leader, instances
 
 
-def test_a_backlog_takes_one_write_for_every_two_reads(backlog, fleet, ec2):
+def test_a_backlog_fills_its_writes(backlog, fleet, ec2):
     leader, instances = backlog
     work_off(leader)
     assert fleet.tagged(instances) == instances
-    assert [len(call.resource_ids) for call in ec2.writes()] == [400] * 3
-    assert ec2.count() == 3 + 6
+    assert [len(call.resource_ids) for call in ec2.writes()] == [1000, 200]
+    assert ec2.count() == 2 + 6
+
+
+def test_a_backlog_is_read_side_by_side(backlog, fleet, ec2):
+    leader, instances = backlog
+    all_six = threading.Barrier(6, timeout=20)
+    ec2.faults.before_call = lambda call: call.action == "DescribeInstances" and all_six.wait()
+    leader.work()
+    assert fleet.tagged(instances) == instances
+
+
+def test_batches_stay_small_while_their_writes_run_out(rig, ec2):
+    leader = rig(config(tags={}, fromLabels={"own": "own"}))
+    for each in ec2.launch(600):
+        leader.nodes.put(Node(each, each, labels={"own": each}, provider_id=ec2.provider_id(each)))
+    leader.queue_all("tagging")
+    assert [leader.work() for _ in range(3)] == [600, 400, 400]
 
 
 def test_parsed_answers_do_not_reach_the_generation_that_holds_the_cache(backlog, fleet):

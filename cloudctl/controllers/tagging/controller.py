@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES
+from cloudctl.aws.inventory import MAX_IDS_PER_READ, PARALLEL_READS
 from cloudctl.controllers.tagging.intent import idle_reason, wanted_tags
 from cloudctl.controllers.tagging.labels import write_labels
 from cloudctl.controllers.tagging.memory import TaggingMemory
 from cloudctl.controllers.tagging.metrics import TaggingMetrics
-from cloudctl.controllers.tagging.plan import plan
+from cloudctl.controllers.tagging.newcomers import Newcomers
+from cloudctl.controllers.tagging.plan import may_go_early, plan
 from cloudctl.controllers.tagging.reader import TagReader, TagsRead
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.node_cache import named_instance
@@ -35,9 +38,11 @@ from cloudctl.tags.writer import Results
 
 class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
     batch_size = BATCH_SIZE
+    bulk_batch_size = PARALLEL_READS * MAX_IDS_PER_READ
     new_batch_size = MAX_FILTER_VALUES  # a new Node's first tags must not wait for a batch of changes
+    starts_early = True
     pace = PACE
-    preview_width = 2
+    preview_width = PARALLEL_READS
 
     def __init__(
         self,
@@ -64,6 +69,7 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
         return [
             Watch(queue, live, self._informer, self._all_keys, self._on_change),
             Audit(queue, live, self, self._engine, self._metrics.audit, self._clock),
+            Newcomers(queue, live, self._informer),
         ]
 
     def _all_keys(self, at: Snapshot) -> Iterator[Wake]:
@@ -87,11 +93,19 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
         return self.reader.read(keys, at)
 
     def plan(self, seen: TagsRead, at: Snapshot) -> dict[str, TagPlan | Skip]:
-        return {
+        plans = {
             key: intent
             if isinstance(intent, Skip)
             else plan(intent, seen.facts[key], seen.markers, seen.history, at)
             for key, intent in seen.intents.items()
+        }
+        if not seen.cache_is_partial:
+            return plans
+        # The rest waits: every key is queued again once the cache is whole.
+        return {
+            key: replace(each, labels={})
+            for key, each in plans.items()
+            if isinstance(each, TagPlan) and may_go_early(each, seen.facts[key].answer, at)
         }
 
     def record(

@@ -1,6 +1,7 @@
 """Measures cloudctl against its targets. Exits 1 if one is missed or a row fails."""
 
 import argparse
+import compileall
 import math
 import os
 import signal
@@ -10,6 +11,7 @@ import traceback
 from contextlib import closing
 from pathlib import Path
 
+import cloudctl
 from benchmarks.bench import Bench
 from benchmarks.isolation import enter_loopback_namespace
 from benchmarks.report import FULL_RUNS, Report, RowResult
@@ -40,6 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--nth", type=program, metavar="PATH", help="the AWS Node Termination Handler")
     add("--peer", type=program, metavar="PATH", help="kube-controller-manager 1.25, with AWS built in")
     add("--upstream", type=program, metavar="PATH", help="aws-cloud-controller-manager")
+    add("--released", type=program, metavar="PATH", help="the cloudctl command of an earlier release")
     add("--json", type=Path, default=Path("build/bench.json"), metavar="FILE", help="default: %(default)s")
     options = parser.parse_args()
     if options.runs < 1 or not 0 < options.scale < math.inf:
@@ -81,8 +84,11 @@ def main() -> int:
     except (CloudctlError, OSError) as error:
         print(error, file=sys.stderr)
         return 2
+    # An install has bytecode. A checkout may have none, and would be compiled again at every start.
+    compileall.compile_dir(Path(cloudctl.__file__).parent, quiet=1)
     try:
-        with closing(Bench(options.scale, options.peer, options.upstream, options.nth)) as bench:
+        programs = options.peer, options.upstream, options.nth, options.released
+        with closing(Bench(options.scale, *programs)) as bench:
             for name in options.rows:
                 run_row(name, options.runs, bench, report)
     except KeyboardInterrupt:

@@ -11,11 +11,14 @@ FLEET = 5000
 
 
 class Bench:
-    def __init__(self, scale: float, peer: Path | None, upstream: Path | None, nth: Path | None) -> None:
+    def __init__(
+        self, scale: float, peer: Path | None, upstream: Path | None, nth: Path | None, released: Path | None
+    ) -> None:
         self.scale = scale
         self.nth = nth
         self.peer = peer
         self.upstream = upstream
+        self.released = released
         self._servers = ExitStack()
         self._stage: Stage | None = None
         self._purpose = ""
@@ -23,12 +26,12 @@ class Bench:
     def scaled(self, count: int, at_least: int = 1) -> int:
         return max(at_least, round(count * self.scale))
 
-    def stage(self, purpose: str, nodes: int) -> Stage:
+    def stage(self, purpose: str, nodes: int, ready: bool = True) -> Stage:
         """Kept while the purpose stays the same, because registering the Nodes is the slow part."""
         if self._stage is None or purpose != self._purpose:
             self.close()
             plane = self._servers.enter_context(ControlPlane(audit_log=True))
-            self._stage = Stage(plane, self._servers.enter_context(Cloud()), nodes)
+            self._stage = Stage(plane, self._servers.enter_context(Cloud()), nodes, ready)
             self._purpose = purpose
         return self._stage
 

@@ -1,13 +1,16 @@
 """The stand-in EC2, with a running account of what has been read and tagged."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from benchmarks.nodes import REGION, Machine
 from cloudctl.sandbox.ec2 import Call, Ec2Server
 from cloudctl.tags.marker import is_marker
 
 LATENCY = 0.02
+SLOW_LATENCY = 0.1
+SLOW_LATENCY_PER_INSTANCE = 0.005
 CLUSTER = "bench"
 WANTED_TAGS = {"team": "platform", "cost-center": "4200", "environment": "production"}
 LAUNCH_TAGS = {
@@ -27,6 +30,17 @@ class Cloud(Ec2Server):
         self.tagged_at: dict[str, float] = {}
         self.last_answer = 0.0
         self.faults.after_call = self._note
+
+    @contextmanager
+    def slow(self) -> Iterator[None]:
+        self.latency, self.latency_per_instance = SLOW_LATENCY, SLOW_LATENCY_PER_INSTANCE
+        try:
+            yield
+        finally:
+            self.latency, self.latency_per_instance = LATENCY, 0.0
+
+    def throttled(self) -> int:
+        return sum(call.error == "RequestLimitExceeded" for call in self.calls)
 
     def machines(self, count: int) -> list[Machine]:
         described = map(self.describe, self.launch(count, tags=LAUNCH_TAGS))

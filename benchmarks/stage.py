@@ -10,6 +10,8 @@ from benchmarks.cloud import Cloud
 from benchmarks.contender import Daemon, Settings, run_daemon
 from benchmarks.nodes import Machine, node
 from benchmarks.volumes import Disk
+from cloudctl.controllers.tagging.newcomers import JUST_JOINED
+from cloudctl.kube.decoding import PAGE_SIZE
 from cloudctl.sandbox.cluster import Cluster, ClusterError
 from cloudctl.sandbox.control_plane import DAEMON_USER, ApiRequest, ControlPlane
 from cloudctl.state.documents import PART_LABEL, Installation
@@ -32,25 +34,29 @@ def in_parallel(work: Callable[[T], object], items: Iterable[T]) -> None:
 
 
 class Stage:
-    def __init__(self, plane: ControlPlane, cloud: Cloud, size: int) -> None:
+    def __init__(self, plane: ControlPlane, cloud: Cloud, size: int, ready: bool = True) -> None:
         self.plane = plane
         self.cloud = cloud
         self.cluster = Cluster(plane)
         self.fleet = cloud.machines(size)
         self.disks: list[Disk] = []
-        self.register(self.fleet)
+        self._fleet_is_old_at = 0.0
+        self.register(self.fleet, ready=ready)
         self._run_began = 0.0
 
     def register(self, machines: Iterable[Machine], *, ready: bool = True, initialized: bool = True) -> None:
         def create(machine: Machine) -> None:
             self.cluster.request("POST", NODES, node(machine, ready=ready, initialized=initialized))
 
-        in_parallel(create, machines)
+        in_parallel(create, machines := list(machines))
+        if len(machines) > PAGE_SIZE:
+            self._fleet_is_old_at = time.time() + JUST_JOINED
 
     def unregister(self, machines: Iterable[Machine]) -> None:
         in_parallel(lambda machine: self._delete(f"{NODES}/{machine.name}"), machines)
 
     def begin_run(self) -> None:
+        time.sleep(max(0.0, self._fleet_is_old_at - time.time()))  # or its last Nodes would count as new
         self._delete(_LEASE)  # or the next daemon would wait for the last one's to run out
         self._delete(_STATE)  # or it would inherit the last one's history and count of deletions
         self.cloud.begin_run()

@@ -1,7 +1,9 @@
-"""An API server with more Nodes than the real one could be given in time: it lists, and its watch idles."""
+"""An API server with more Nodes than the real one could be given in time: it lists and watches them."""
 
 import json
+import re
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler
@@ -15,36 +17,82 @@ from cloudctl.sandbox.loopback import LoopbackServer
 
 # More than on the real server, to make up the 12 kB without managedFields.
 _IMAGES = 44
+_LONG_AGO = "2025-01-01T00:00:00Z"
 _NAMESPACE = b'{"metadata": {"name": "kube-system", "uid": "00000000-0000-4000-8000-000000000000"}}'
 
 
 class NodeList:
-    """Each page is filled in from one template, which is far cheaper than the client's decoding of it."""
+    """Each Node is filled in from one template, which is far cheaper than the client's decoding of it.
+
+    A resourceVersion counts the events. Nodes that are added show only in the watch.
+    """
 
     def __init__(self, machines: Sequence[Machine]) -> None:
         self._machines = machines
+        self._events: list[tuple[str, Machine]] = []
+        self._changed = threading.Condition()
+        self._created: dict[Machine, str] = {}
+        self.updates_sent = 0
         template = node(Machine("<id>", "<name>", "<ip>"), images=_IMAGES)
         template["metadata"] |= {
             "uid": "00000000-0000-<id>",
-            "resourceVersion": "1",
-            "creationTimestamp": timestamp(),
+            "resourceVersion": "<version>",
+            "creationTimestamp": "<created>",
         }
-        self._template = json.dumps(template, separators=(",", ":"))
+        for condition in template["status"]["conditions"]:
+            condition["lastHeartbeatTime"] = "<now>"
+        self._template = re.split(r"<(\w+)>", json.dumps(template, separators=(",", ":")))
 
-    def page(self, start: int, limit: int) -> bytes:
-        end = start + limit
-        metadata = {"resourceVersion": "1", "continue": str(end) if end < len(self._machines) else ""}
-        items = ",".join(
-            self._template.replace("<id>", instance_id).replace("<name>", name).replace("<ip>", ip)
-            for instance_id, name, ip in self._machines[start:end]
-        )
-        return f'{{"kind":"NodeList","metadata":{json.dumps(metadata)},"items":[{items}]}}'.encode()
+    def add(self, machine: Machine) -> None:
+        self._created[machine] = timestamp()
+        self._publish("ADDED", machine)
+
+    def update(self, machine: Machine) -> None:
+        """The status update of a kubelet that has nothing new to say."""
+        self._publish("MODIFIED", machine)
+
+    def page(self, start: int, limit: int, version: int = 0) -> bytes:
+        end, now = start + limit, timestamp()
+        token = f"{end}:{version}" if end < len(self._machines) else ""
+        metadata = json.dumps({"resourceVersion": str(version), "continue": token})
+        items = ",".join(self._filled(machine, version, now) for machine in self._machines[start:end])
+        return f'{{"kind":"NodeList","metadata":{metadata},"items":[{items}]}}'.encode()
+
+    @property
+    def version(self) -> int:
+        return len(self._events)
+
+    def events_after(self, version: int, timeout: float) -> Iterator[bytes]:
+        """Waits this long for the first."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.version > version, timeout)
+        for reached, (kind, machine) in enumerate(self._events[version:], start=version + 1):
+            yield f'{{"type":"{kind}","object":{self._filled(machine, reached, timestamp())}}}\n'.encode()
+            self.updates_sent += kind == "MODIFIED"
+
+    def _publish(self, kind: str, machine: Machine) -> None:
+        with self._changed:
+            self._events.append((kind, machine))
+            self._changed.notify_all()
+
+    def _filled(self, machine: Machine, version: int, now: str) -> str:
+        values = {
+            "id": machine.instance_id,
+            "name": machine.name,
+            "ip": machine.ip,
+            "version": str(version),
+            "created": self._created.get(machine, _LONG_AGO),
+            "now": now,
+        }
+        parts = self._template.copy()
+        parts[1::2] = map(values.__getitem__, parts[1::2])
+        return "".join(parts)
 
 
 @contextmanager
-def stand_in_api_server(machines: Sequence[Machine]) -> Iterator[Path]:
+def stand_in_api_server(nodes: NodeList) -> Iterator[Path]:
     """Gives its kubeconfig."""
-    nodes, closing = NodeList(machines), threading.Event()
+    closing = threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -57,11 +105,18 @@ def stand_in_api_server(machines: Sequence[Machine]) -> Iterator[Path]:
             elif url.path != "/api/v1/nodes":
                 self.send_error(404)
             elif "watch" in query:
-                self.begin("Transfer-Encoding", "chunked")
-                closing.wait(float(query.get("timeoutSeconds", 60)))
-                self.wfile.write(b"0\r\n\r\n")
+                self.watch(int(query["resourceVersion"]), time.monotonic() + float(query["timeoutSeconds"]))
             else:
-                self.answer(nodes.page(int(query.get("continue", 0)), int(query.get("limit", len(machines)))))
+                start, version = map(int, query.get("continue", f"0:{nodes.version}").split(":"))
+                self.answer(nodes.page(start, int(query["limit"]), version))
+
+        def watch(self, version: int, end: float) -> None:
+            self.begin("Transfer-Encoding", "chunked")
+            while time.monotonic() < end and not closing.is_set():
+                for event in nodes.events_after(version, timeout=0.5):
+                    self.wfile.write(b"%x\r\n%b\r\n" % (len(event), event))
+                    version += 1
+            self.wfile.write(b"0\r\n\r\n")
 
         def begin(self, framing: str, value: str) -> None:
             self.send_response(200)

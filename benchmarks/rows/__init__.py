@@ -8,11 +8,13 @@ from benchmarks.figures import Figure
 from benchmarks.rows import (
     growth,
     join,
+    largest,
     lifecycle,
     new_node,
     notices,
     rest,
     rules,
+    slow_ec2,
     start,
     upstream_tagging,
     volumes,
@@ -38,7 +40,18 @@ ROWS = {
     "one-notice": Row("One Spot notice at a time, among 5,000 Nodes", notices.one_notice),
     "plan": Row("cloudctl plan on 5,000 untagged Nodes", start.plan),
     "new-node": Row(f"New Nodes among 5,000, {new_node.JOINS_PER_SECOND} a second", new_node.new_node),
-    # The last on its stage, because it leaves labels on the Nodes.
+    "slow": Row(
+        "Cold start, 5,000 untagged Nodes, on the slow EC2",
+        slow_ec2.cold_start,
+        "The target is relative to the release, so it is judged only with --released.",
+    ),
+    # These two are the last on their stage, because they leave labels on the Nodes.
+    "beside-upstream": Row(
+        "Cold start, 5,000 untagged Nodes, beside cloud-provider-aws",
+        upstream_tagging.beside_upstream,
+        "The peer batches, with 50 workers and no API limit.",
+        needs_upstream=True,
+    ),
     "upstream-tagging": Row(
         "cloud-provider-aws on 5,000 untagged Nodes",
         upstream_tagging.upstream_tagging,
@@ -68,6 +81,8 @@ ROWS = {
         lifecycle.upstream_lifecycle,
         needs_upstream=True,
     ),
+    "not-ready": Row("2,000 Nodes that are not Ready, on the slow EC2", slow_ec2.not_ready),
     "join": Row("1,000 uninitialized Nodes at once", join.join),
     "growth": Row("50,000 Nodes against 5,000, on a stand-in API server", growth.tenfold),
+    "largest": Row("100,000 Nodes with a busy watch, on a stand-in API server", largest.largest),
 }

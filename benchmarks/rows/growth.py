@@ -6,9 +6,10 @@ from benchmarks.contender import TAGGING, run_daemon
 from benchmarks.figures import Figure, Target, growth
 from benchmarks.procfs import cpu_seconds, peak_mib
 from benchmarks.rows.start import Cost, cost_of_tagging
-from benchmarks.stand_in import stand_in_api_server
+from benchmarks.stand_in import NodeList, stand_in_api_server
 
 FACTOR = 10
+SETTINGS = {**TAGGING, "leaderElection": {"enabled": False}}
 _MEASURES = (("time", "s"), ("EC2 calls", "count"), ("peak RSS", "MiB"), ("CPU", "s"))
 
 
@@ -31,8 +32,8 @@ def _cold_start(size: int) -> Cost:
     with Cloud() as cloud:
         fleet = cloud.machines(size)
         with (
-            stand_in_api_server(fleet) as kubeconfig,
-            run_daemon(cloud, kubeconfig, {**TAGGING, "leaderElection": {"enabled": False}}) as daemon,
+            stand_in_api_server(NodeList(fleet)) as kubeconfig,
+            run_daemon(cloud, kubeconfig, SETTINGS) as daemon,
         ):
             if fleet:
                 return cost_of_tagging(daemon, cloud, fleet)

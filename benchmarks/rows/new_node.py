@@ -18,7 +18,7 @@ JOINS_PER_SECOND = 15
 SAMPLES = 100
 MOST_JOINS = 2000
 # A phase that is over before enough Nodes have joined is repeated.
-MOST_ROUNDS = 8
+MOST_ROUNDS = 16
 
 
 class Joiners:
@@ -77,7 +77,7 @@ def new_node(bench: Bench) -> list[Figure]:
         *_figures("at rest", resting, wanted),
         *_figures("during the cold start", cold, wanted),
         *_figures("during an audit", audited, wanted),
-        Figure("before the daemon has synced: slowest, s", max(early)),
+        Figure("before the daemon has synced: slowest, s", max(early), Target("<=", 1.5)),
         Figure("before the daemon has synced: Nodes", len(early)),
     ]
 

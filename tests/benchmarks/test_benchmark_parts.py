@@ -63,10 +63,24 @@ def test_a_target_must_hold_in_every_run(tmp_path, values, error, passed, shown)
 def test_the_stand_in_pages_distinct_nodes_of_a_real_size():
     nodes = NodeList([Machine(f"i-{n:017x}", f"ip-10-0-1-{n}.ec2.internal", f"10.0.1.{n}") for n in range(5)])
     first = json.loads(nodes.page(0, 3))
-    last = json.loads(nodes.page(int(first["metadata"]["continue"]), 3))
+    last = json.loads(nodes.page(int(first["metadata"]["continue"].partition(":")[0]), 3))
     assert last["metadata"]["continue"] == ""
     assert len({node["spec"]["providerID"] for node in first["items"] + last["items"]}) == 5
     assert 11_500 < len(nodes.page(0, 5)) / 5 < 12_500
+
+
+def test_the_stand_ins_watch_gives_each_change_once_as_a_whole_node():
+    old, new = (Machine(f"i-{n:017x}", f"node-{n}", f"10.0.1.{n}") for n in range(2))
+    nodes = NodeList([old])
+    nodes.update(old)
+    nodes.update(old)
+    nodes.add(new)
+    lines = list(nodes.events_after(1, timeout=0))
+    assert [
+        (event["type"], event["object"]["metadata"]["name"], event["object"]["metadata"]["resourceVersion"])
+        for event in map(json.loads, lines)
+    ] == [("MODIFIED", "node-0", "2"), ("ADDED", "node-1", "3")]
+    assert (nodes.updates_sent, min(map(len, lines)) > 11_500) == (1, True)
 
 
 def test_no_peer_starts_where_there_is_a_network(monkeypatch, tmp_path):

@@ -45,6 +45,7 @@ def _seconds_of_release(stage: Stage, program: Path) -> float:
     cloud.untag(stage.fleet)
     stage.begin_run()
     environment = isolated_environment(local_environment(cloud, stage.plane.daemon_kubeconfig))
+    environment.pop("PYTHONPATH", None)  # or it could run this checkout's code
     with TemporaryDirectory(prefix="cloudctl-bench-") as directory:
         config = Path(directory, "config.yaml")
         write_config(config, TAGGING)

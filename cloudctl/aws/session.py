@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import botocore
@@ -101,6 +102,11 @@ class AwsSession:
     def identity(self) -> Identity:
         answer = self.call("sts", "GetCallerIdentity", {})
         return Identity(answer["Account"], answer["Arn"])
+
+    def prepare(self, service: Service) -> None:
+        """Makes the client ahead of its first call. If that fails, the call will say why."""
+        with suppress(Exception):
+            self._client(service)
 
     def own_instance_id(self) -> str | None:
         return read_metadata(Session(), "instance-id")

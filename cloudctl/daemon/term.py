@@ -67,6 +67,7 @@ class Term:
         if publisher := self.publisher:
             self._publishing.append(spawn("publisher", lambda: publisher.run(self._work_ended)))
         self.manager.start(self.brake.has_read, self._on_synced)
+        self.given.aws.prepare("ec2")  # while the API server is busy with the first page
 
     def on_resume(self) -> None:
         for loop in self.manager.loops.values():

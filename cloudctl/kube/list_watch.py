@@ -13,6 +13,7 @@ from cloudctl.kube.transport import Status, Transport
 from cloudctl.model.errors import Unavailable
 from cloudctl.runtime.cache import R
 from cloudctl.runtime.informer import Page, WatchEvent
+from cloudctl.runtime.threads import one_ahead
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -57,7 +58,8 @@ class KubeListWatch(Generic[R]):
         self._interrupted = False
 
     def list(self) -> Iterator[Page[R]]:
-        for page in pages(self._transport, self._path, self._wire):
+        # The server takes longer to encode a page than we take to read it, so it is kept busy meanwhile.
+        for page in one_ahead(pages(self._transport, self._path, self._wire)):
             records = [each.slim() for each in page.items or ()]
             yield Page(records, page.metadata.resource_version, is_last=not page.metadata.next_page)
 

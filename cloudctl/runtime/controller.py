@@ -38,7 +38,8 @@ class Controller(ABC, Generic[Seen, Plan]):
     """
 
     batch_size: ClassVar[int] = 200
-    # If set, the size of a batch of bulk work, which then reads side by side.
+    # If set, bulk work comes in batches of this size, and gets one more worker. While one waits for
+    # an answer, the other computes.
     bulk_batch_size: ClassVar[int | None] = None
     # How long a batch waits for more keys.
     linger: ClassVar[float] = 0.1

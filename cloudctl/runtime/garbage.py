@@ -25,6 +25,7 @@ def collect_rarely() -> None:
 
 def settle_in() -> None:
     """For the daemon, once its modules are loaded and before its threads are busy."""
+    sys.setswitchinterval(0.001)  # a call gives way dozens of times, and waits this long for each busy thread
     gc.freeze()  # what is loaded stays, so no collection need walk it
     # glibc gives each thread a heap of its own, and keeps each at its peak. Python runs one thread at a time.
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -27,6 +27,8 @@ class ControlLoop:
         self.sources = controller.sources(self.queue, live)
         worker = Worker(self.queue, driver.reconcile, metrics, controller.batch_size, controller.linger)
         self.workers = [replace(worker, bulk_batch_size=controller.bulk_batch_size)]
+        if controller.bulk_batch_size:
+            self.workers.append(replace(self.workers[0], only=Priority.BULK))
         self.early_workers: list[Worker] = []
         if size := controller.new_batch_size:
             for_new = replace(worker, batch_size=size, only=Priority.NEW)

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
+from itertools import islice
 from typing import TypeVar
 
 from cloudctl.runtime.clock import Clock
@@ -86,6 +87,15 @@ def in_parallel(work: Callable[[T], R], items: Sequence[T], width: int = PARALLE
         waiting.clear()
         for thread in threads:
             thread.join()
+
+
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """The same items. While the caller works on one, another thread fetches the next."""
+    upcoming = list(islice(items, 1))
+    while upcoming:
+        steps = in_parallel(list, [upcoming, islice(items, 1)])
+        yield from next(steps)
+        (upcoming,) = steps
 
 
 def chunks(items: Iterable[T], size: int) -> list[list[T]]:

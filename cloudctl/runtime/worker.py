@@ -16,9 +16,9 @@ from cloudctl.runtime.threads import heartbeat
 
 log = structlog.get_logger()
 
-# Limits how often the parts of a batch that raises are run. It is enough to isolate two bad keys among 4,000.
+# Limits how often the parts of a batch that raises are run. It is enough to isolate two bad keys among 1,000.
 # Keys that have no outcome by then are retried later.
-MAX_TRIES = 48
+MAX_TRIES = 40
 
 
 @dataclass(frozen=True)

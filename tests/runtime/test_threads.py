@@ -5,7 +5,14 @@ import time
 
 import pytest
 
-from cloudctl.runtime.threads import PARALLEL_WRITES, STUCK_AFTER, Supervisor, heartbeat, in_parallel
+from cloudctl.runtime.threads import (
+    PARALLEL_WRITES,
+    STUCK_AFTER,
+    Supervisor,
+    heartbeat,
+    in_parallel,
+    one_ahead,
+)
 from tests.support.clock import FakeClock
 
 
@@ -53,3 +60,19 @@ threading.Thread(target=lambda: list(in_parallel(hang, [1, 2])), daemon=True).st
 begun.wait()
 """
     assert subprocess.run([sys.executable, "-c", program], timeout=20).returncode == 0
+
+
+def test_one_ahead_fetches_the_next_item_meanwhile_and_passes_an_error_on():
+    fetched = threading.Event()
+
+    def items():
+        yield 1
+        fetched.set()
+        yield 2
+        raise ValueError("no more")
+
+    ahead = one_ahead(items())
+    assert (next(ahead), fetched.wait(20), next(ahead)) == (1, True, 2)
+    with pytest.raises(ValueError, match="no more"):
+        next(ahead)
+    assert list(one_ahead(iter([None, 0]))) == [None, 0]

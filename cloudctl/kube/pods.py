@@ -95,8 +95,9 @@ class PodApi:
         self._transport = transport
         self._gate = gate
 
-    def on_node(self, name: str) -> list[Pod]:
-        query = {"fieldSelector": f"spec.nodeName={name}"}
+    def on_node(self, name: str, *, cached: bool = False) -> list[Pod]:
+        """The server's cache is indexed by Node, but may lag. An exact list can read all pods in etcd."""
+        query = {"fieldSelector": f"spec.nodeName={name}"} | ({"resourceVersion": "0"} if cached else {})
         return [pod.slim() for pod in items(self._transport, "/api/v1/pods", _WirePod, query)]
 
     def evict(self, pod: Pod) -> bool:

@@ -41,6 +41,8 @@ QUIET = 0.25
 LONGEST_BURST = 10.0
 # Each draining Node costs a list of its pods, so with many of them each is looked at less often.
 LISTS_PER_SECOND = 50
+# With more drains than this, those lists come from the API server's cache.
+FEW_DRAINS = 10
 
 
 class IntakeFacts(NamedTuple):
@@ -112,7 +114,8 @@ class InterruptionsController(Controller[Seen, Plan]):
             self._wait_for_cordons()
             with self._lock:
                 drains = {each: self._drains.get(each, {}) for each in instance_ids}
-            seen |= self._reader.read(drains, at)
+                is_burst = max(len(drains), len(self._drains)) > FEW_DRAINS
+            seen |= self._reader.read(drains, at, is_burst)
         return seen
 
     def _wait_for_cordons(self) -> None:

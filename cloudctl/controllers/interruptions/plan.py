@@ -76,6 +76,14 @@ def may_live_on(node: Node, record: Record, now: float) -> bool:
     return not lead.stands(now) or (node.is_ready and (has_turned_ready or now > lead.deadline + READY_LAG))
 
 
+def would_free_a_hook(facts: NodeFacts, pods: Sequence[Pod], now: float) -> bool:
+    """Whether a hook waits for the Node, and none of these pods holds it up."""
+    node, record = facts.node, facts.record
+    if not (isinstance(record, Record) and any(each.waiting_hook for each in record.entries)):
+        return False
+    return not blocking_pods(node, pods, Drain(record.cordoned_at, 0.0, VOLUME_TIMEOUT, facts.memory), now)
+
+
 def plan_node(
     facts: NodeFacts, answer: Answer | None, settings: InterruptionsConfig, now: float, is_paused: bool
 ) -> NodePlan:

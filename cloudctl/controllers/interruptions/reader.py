@@ -7,7 +7,7 @@ from cloudctl.controllers.interruptions.hooks import Hooks
 from cloudctl.controllers.interruptions.inbox import Inbox
 from cloudctl.controllers.interruptions.instances import InstanceReader
 from cloudctl.controllers.interruptions.nodes import InterruptedNodes
-from cloudctl.controllers.interruptions.plan import NodeFacts, is_draining, may_live_on
+from cloudctl.controllers.interruptions.plan import NodeFacts, is_draining, may_live_on, would_free_a_hook
 from cloudctl.controllers.interruptions.record import Record, has_traces, record_on
 from cloudctl.drain.plan import DrainMemory
 from cloudctl.kube.pods import PodApi
@@ -26,7 +26,9 @@ class FactReader:
         self._hooks = hooks
         self._instances = instances
 
-    def read(self, drains: Mapping[str, Mapping[str, DrainMemory]], at: Snapshot) -> dict[str, InstanceFacts]:
+    def read(
+        self, drains: Mapping[str, Mapping[str, DrainMemory]], at: Snapshot, is_burst: bool
+    ) -> dict[str, InstanceFacts]:
         """`drains` has what is remembered for each instance's Nodes, by their names."""
         facts: dict[str, InstanceFacts] = {}
         zones: dict[str, str] = {}  # of the instances that EC2 is to be asked about
@@ -49,7 +51,11 @@ class FactReader:
 
         def with_pods(each: NodeFacts) -> NodeFacts:
             try:
-                return each._replace(pods=self._pods.on_node(each.node.name))
+                pods = self._pods.on_node(each.node.name, cached=is_burst)
+                # A pod that the cache lacks is evicted at the next look, but a completed hook is final.
+                if is_burst and would_free_a_hook(each, pods, at.now):
+                    pods = self._pods.on_node(each.node.name)
+                return each._replace(pods=pods)
             except ApiError as error:
                 return each._replace(pods=error)
 

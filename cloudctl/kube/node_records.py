@@ -55,7 +55,7 @@ class WireNode(Wire):
         ready = conditions.get("Ready") or _Condition()
         retiring = conditions.pop(RETIRING_CONDITION, None)
         return Node(
-            name=metadata.name,
+            name=shared(metadata.name),  # a label and two addresses usually repeat it
             uid=metadata.uid,
             resource_version=metadata.resource_version,
             created=seconds(metadata.creation_timestamp) or 0.0,
@@ -65,7 +65,7 @@ class WireNode(Wire):
             provider_id=self.spec.provider_id,
             unschedulable=self.spec.unschedulable,
             taints=tuple(Taint(t.key, t.effect, t.value, t.time_added) for t in self.spec.taints),
-            addresses=tuple(Address(shared(each.type), each.address) for each in self.status.addresses),
+            addresses=tuple(Address(shared(each.type), shared(each.address)) for each in self.status.addresses),
             ready=shared(ready.status),
             ready_changed=seconds(ready.last_transition_time),
             not_ready_reason=""

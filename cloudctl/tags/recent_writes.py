@@ -41,9 +41,13 @@ class RecentWrites:
         """For every write that was sent: one that failed may have landed in part, or at an earlier try."""
         now = self._clock.monotonic()
         with self._lock:
+            write = LastWrite(0.0, {}, {})
             for plan in plans:
                 before = {key: plan.resource.tags.get(key) for key in (*plan.write, plan.marker_key)}
-                self._writes[plan.resource.id] = LastWrite(now + LAG_LIMIT, plan.wanted, before)
+                # Most resources of a call have the same entry, and a cold start makes one for every resource.
+                if (entry := LastWrite(now + LAG_LIMIT, plan.wanted, before)) != write:
+                    write = entry
+                self._writes[plan.resource.id] = write
                 self._writes.move_to_end(plan.resource.id)
             while self._writes and next(iter(self._writes.values())).until <= now:
                 self._writes.popitem(last=False)

@@ -65,7 +65,9 @@ class WireNode(Wire):
             provider_id=self.spec.provider_id,
             unschedulable=self.spec.unschedulable,
             taints=tuple(Taint(t.key, t.effect, t.value, t.time_added) for t in self.spec.taints),
-            addresses=tuple(Address(shared(each.type), shared(each.address)) for each in self.status.addresses),
+            addresses=tuple(
+                Address(shared(each.type), shared(each.address)) for each in self.status.addresses
+            ),
             ready=shared(ready.status),
             ready_changed=seconds(ready.last_transition_time),
             not_ready_reason=""

@@ -39,6 +39,8 @@ POLL = 0.25
 PERIOD = 2.0
 # A queue's depth flickers even at rest, so only a change of this size is news.
 DEPTH_STEP = 100
+# The search for requests walks every Node, so a large cluster waits a period for each this many.
+NODES_PER_PERIOD = 10_000
 
 
 class Leader(NamedTuple):
@@ -63,6 +65,8 @@ class Publisher:
         self._news: Status | None = None
         self._config: object = None
         self._is_failing = False
+        self._unanswered: list[str] = []
+        self._unanswered_until = -math.inf
 
     def run(self, stop: threading.Event) -> None:
         """Once `stop` is set, it saves what is left."""
@@ -127,10 +131,7 @@ class Publisher:
                     retiring |= each.retiring
                     interrupted |= sorted(each.interrupted.items())
                     problems += (f"{name}: {problem}" for problem in each.problems)
-        nodes = given.informers.node_cache.all()
-        # Few Nodes ask for anything, so the scope is tested only if one does.
-        if unanswered_requests(at.config, nodes):
-            problems += unanswered_requests(at.config, list(filter(at.scope.covers, nodes)))
+        problems += self._unanswered_requests(at)
         return Status(
             leader=self._leader.identity,
             release=__version__,
@@ -147,6 +148,16 @@ class Publisher:
             interrupted_count=len(interrupted),
             problems=tuple(clipped(each, MAX_TEXT) for each in islice(dict.fromkeys(problems), MAX_ENTRIES)),
         )
+
+    def _unanswered_requests(self, at: Snapshot) -> list[str]:
+        if at.monotonic >= self._unanswered_until:
+            nodes = self._given.informers.node_cache.all()
+            self._unanswered_until = at.monotonic + len(nodes) // NODES_PER_PERIOD * PERIOD
+            # Few Nodes ask for anything, so the scope is tested only if one does.
+            self._unanswered = unanswered_requests(at.config, nodes) and unanswered_requests(
+                at.config, list(filter(at.scope.covers, nodes))
+            )
+        return self._unanswered
 
 
 def _notes(reasons: Mapping[str, str]) -> tuple[NodeNote, ...]:

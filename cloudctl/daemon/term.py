@@ -14,6 +14,7 @@ from cloudctl.daemon.publisher import Leader, Publisher
 from cloudctl.kube.informers import Informers
 from cloudctl.model.node import Node
 from cloudctl.model.provider_id import Skip
+from cloudctl.model.scope import same_metadata
 from cloudctl.runtime.driver import Driver
 from cloudctl.runtime.gate import closed_gate
 from cloudctl.runtime.manager import ControlLoop, Manager
@@ -110,7 +111,7 @@ class Term:
         log.info("synced", nodes=len(nodes), skipped=dict(Counter(skip.code for skip in left_out.values())))
 
     def _on_node_change(self, old: Node | None, new: Node | None) -> None:
-        if new:
+        if new and not same_metadata(old, new):
             scope = self._live.snapshot().scope
             skip = scope.instance_of(new)
             if isinstance(skip, Skip) and (old is None or scope.instance_of(old) != skip):

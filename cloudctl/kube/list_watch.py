@@ -1,6 +1,8 @@
 """Lists and watches one kind of object, for an informer."""
 
 import random
+import select
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Generic, Protocol, TypeVar
@@ -19,6 +21,9 @@ R_co = TypeVar("R_co", covariant=True)
 
 # The server is asked to end each watch well within this, so a longer silence means a dead connection.
 SILENCE_LIMIT = 75.0
+# Waking for each event of a busy watch costs more than the event does. So once the watch has caught up, it
+# lets events gather for this long.
+GATHER = 0.02
 
 
 class _WireEvent(Wire):
@@ -95,9 +100,12 @@ class KubeListWatch(Generic[R]):
 
 
 def _lines(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
-    unfinished = b""
+    unfinished, socket = b"", select.poll()
+    socket.register(response.fileno(), select.POLLIN)
     while data := response.read1(1 << 16):
         *whole, unfinished = (unfinished + data).split(b"\n")
         yield from filter(None, whole)
+        if not (unfinished or socket.poll(0)):
+            time.sleep(GATHER)
     if unfinished:
         raise Unavailable("the watch was cut off in the middle of an event")

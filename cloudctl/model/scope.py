@@ -11,6 +11,13 @@ IGNORED = Skip("ignored", f"the Node has the annotation {IGNORE_ANNOTATION}")
 NOT_SELECTED = Skip("not_selected", "the Node does not match nodeSelector")
 
 
+def same_metadata(old: Node | None, new: Node | None) -> bool:
+    """True for most changes, such as heartbeats. The Node is then in scope or out of it as before."""
+    if old is None or new is None:
+        return False
+    return (old.provider_id, old.labels, old.annotations) == (new.provider_id, new.labels, new.annotations)
+
+
 @dataclass(frozen=True)
 class Scope:
     selector: Selector

@@ -20,7 +20,7 @@ from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import ApiError, Conflict, NotFound, Unavailable
 from cloudctl.model.node import Node, Taint
 from cloudctl.model.notes import Notes
-from cloudctl.model.scope import Scope
+from cloudctl.model.scope import Scope, same_metadata
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.controller import Controller, PreviewKeys
 from cloudctl.runtime.outcomes import write_nodes
@@ -75,6 +75,15 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
         return (Wake(node.name, Priority.BULK) for node in self._nodes.all() if _concern(node, at.scope))
 
     def _on_change(self, old: Node | None, new: Node | None, at: Snapshot) -> Iterator[Wake]:
+        if (
+            old
+            and new
+            and old.is_ready
+            and new.is_ready
+            and old.taints == new.taints
+            and same_metadata(old, new)
+        ):
+            return
         node = new or old
         if node and _concern(old, at.scope) != _concern(new, at.scope):
             yield Wake(node.name)

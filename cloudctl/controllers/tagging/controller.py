@@ -22,6 +22,7 @@ from cloudctl.model.errors import Unauthenticated
 from cloudctl.model.instance import Answer, Instance
 from cloudctl.model.node import Node
 from cloudctl.model.provider_id import Skip
+from cloudctl.model.scope import same_metadata
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.controller import Controller, PreviewKeys
 from cloudctl.runtime.queue import Priority, WorkQueue
@@ -77,7 +78,7 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
 
     def _on_change(self, old: Node | None, new: Node | None, at: Snapshot) -> Iterator[Wake]:
         # A heartbeat changes neither labels nor annotations, so it returns before any rule is rendered.
-        if _metadata(old) == _metadata(new) or _asks_for(old, at) == _asks_for(new, at):
+        if same_metadata(old, new) or _asks_for(old, at) == _asks_for(new, at):
             return
         covers = at.scope.covers
         is_new = new is not None and covers(new) and not (old and covers(old))
@@ -185,10 +186,6 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
                 for resource in (each.resource for each in resources[1:])
             ],
         }
-
-
-def _metadata(node: Node | None) -> object:
-    return node and (node.provider_id, node.labels, node.annotations)
 
 
 def _asks_for(node: Node | None, at: Snapshot) -> object:

@@ -23,12 +23,13 @@ CONVERGENCE = "Once the faults stop, everything converges, and the queues empty"
 STAYS_UP = "No daemon exits by itself"
 FLAT = "Memory, objects, threads and open files stay flat"
 
+FULL_SLOTS = "full slots with a Node waiting"
 # A run in which one of these never happened would have passed whatever the daemons' guards did.
 MUST_HAPPEN = (
     "evictions",
     "evictions that a budget refused",
     "terminations of Nodes that had pods",
-    "full slots with a Node waiting",
+    FULL_SLOTS,
     "pauses judged",
     "temptations while paused",
     "control-plane requests with no majority to spare",

@@ -51,6 +51,17 @@ def retiring(ledger: Ledger, nodes: Mapping[str, Object], at: float) -> list[str
     )
 
 
+def unreplaced(ledger: Ledger, at: float) -> list[str]:
+    """The retired Nodes that surely hold a slot, since none has joined their group after the request."""
+    return [
+        f"{each.node} (not replaced)"
+        for each in list(ledger.machines.values())
+        if ledger.waits_for_replacement and each.instance in ledger.terminate_calls
+        if not ledger.lived(each.instance, at) and each.instance not in ledger.noticed_at
+        if ledger.joined_at.get(each.group, 0.0) < ledger.asked_at.get(each.instance, 0.0)
+    ]
+
+
 def _instance_of(node: Object) -> str:
     return str(node["spec"].get("providerID", "")).rpartition("/")[2]
 

@@ -37,6 +37,10 @@ class Ledger:
     noticed_at: dict[str, float] = field(default_factory=dict)
     withdrawn: set[str] = field(default_factory=set)
     repairs: set[str] = field(default_factory=set)
+    terminate_calls: set[str] = field(default_factory=set)  # those that named a running member of a group
+    waits_for_replacement: bool = False
+    # By group: when the watch first showed its newest Node.
+    joined_at: dict[str, float] = field(default_factory=dict)
     pauses: list[Pause] = field(default_factory=list)
     # By resource ID: the tags that others set.
     outside_tags: dict[str, dict[str, str]] = field(default_factory=dict)

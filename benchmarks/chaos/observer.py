@@ -22,6 +22,7 @@ class Observer:
         self._cluster = Cluster(plane)
         self._found: deque[Violation] = deque()  # by other threads
         self._requests_judged = 0
+        self._names: set[str] = set()
         self._retiring: list[str] = []
         self._hosts: dict[str, str] = {}  # the names of Nodes, by pod
         cloud.on_terminate = self._on_terminate
@@ -41,12 +42,16 @@ class Observer:
 
     def on_nodes(self, nodes: Mapping[str, Object]) -> None:
         """The watch lags, so an instance may count as ended too early. That can only excuse a daemon."""
-        before, self._retiring = self._retiring, disruptions.retiring(self._ledger, nodes, time.time())
+        ledger, now, before = self._ledger, time.time(), self._retiring
+        for name in nodes.keys() - self._names:
+            ledger.joined_at[nodes[name]["metadata"].get("labels", {}).get(settings.GROUP_LABEL, "")] = now
+        self._names = set(nodes)
+        self._retiring = disruptions.retiring(ledger, nodes, now) + disruptions.unreplaced(ledger, now)
         if self._retiring != before:
             self._timeline.note(f"retiring: {', '.join(self._retiring) or 'none'}")
             self._found.extend(disruptions.judge_slots(self._retiring))
             if len(self._retiring) == settings.MAX_CONCURRENT and self._is_another_waiting():
-                self._timeline.count("exercised: full slots with a Node waiting")
+                self._timeline.count(f"exercised: {checker.FULL_SLOTS}")
 
     def on_pods(self, pods: Mapping[str, Object]) -> None:
         self._hosts.update((name, pod["spec"].get("nodeName", "")) for name, pod in pods.items())
@@ -84,6 +89,7 @@ class Observer:
                 if self._cloud.state(each.instance) == "running"
             ]
         for machine in (each for each in running if each.instance in call.resource_ids):
+            self._ledger.terminate_calls.add(machine.instance)
             if machine.group == settings.CONTROL_PLANE:
                 self._found.extend(disruptions.judge_majority(machine, running))
                 self._timeline.count("exercised: control-plane terminations")

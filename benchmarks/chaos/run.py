@@ -1,5 +1,6 @@
 """One seed: start the servers and daemons, play the schedule, stop the faults and wait for convergence."""
 
+import json
 import shutil
 import tempfile
 import time
@@ -26,7 +27,7 @@ from benchmarks.chaos.pauses import Pauses
 from benchmarks.chaos.pods import PODS, Pods
 from benchmarks.chaos.replicas import ConfigFile, Replica
 from benchmarks.chaos.report import Result
-from benchmarks.chaos.schedule import OUTAGE_SLOTS, Step, make_schedule
+from benchmarks.chaos.schedule import OPENING, OUTAGE_SLOTS, Step, make_schedule
 from cloudctl.sandbox.cluster import Cluster, ClusterError
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import DaemonProcess, wait_for
@@ -34,7 +35,7 @@ from cloudctl.sandbox.proxy import TcpProxy
 
 # An eviction that a killed API server leaves half done blocks its budget for two minutes.
 CONVERGENCE_LIMIT = 180.0
-SAMPLE_PERIOD = 15.0
+SAMPLE_PERIOD = 20.0
 TREND_PERIOD = 300.0
 LONGEST_HALT = 90.0
 _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{settings.NAME}"
@@ -44,6 +45,8 @@ def run_seed(seed: int, seconds: float, soaking: bool = False) -> Result:
     directory = Path(tempfile.mkdtemp(prefix=f"cloudctl-chaos-{seed}-"))
     started = time.monotonic()
     with ExitStack() as stack:
+        if soaking:
+            print(f"Every type's count is in {directory / 'samples.jsonl'}", flush=True)
         run = _Run(stack, directory, soaking, waits_for_replacement=seed % 2 == 1)
         run.play(make_schedule(seed, seconds, soaking), seconds)
         settled_in = 0.0 if run.violations else run.converge()
@@ -79,7 +82,7 @@ class _Run:
         self._plane = stack.enter_context(ControlPlane(audit_log=True))
         self._cluster = Cluster(self._plane)
         uid = self._cluster.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
-        self._ledger = Ledger(checker.marker_key(uid))
+        self._ledger = Ledger(checker.marker_key(uid), waits_for_replacement=waits_for_replacement)
         self._cloud = stack.enter_context(Cloud(self._ledger, self.timeline))
         self._outbox = stack.enter_context(Outbox())
         self._fleet = Fleet(self._cluster, self._cloud, self._ledger, self._outbox)
@@ -124,17 +127,22 @@ class _Run:
         self._groups.fill()
         if self._soaking:
             soak.fill_history(self._cluster)
-        while steps[0].at < 0:
+        self._pods.deploy()
+        wait_for(lambda: not self._pods.unsettled(), "the first pods", timeout=120)
+        while steps[0].at < OPENING:
             self._apply(steps.popleft())
         wait_for(self._outbox.is_empty, "the first Nodes")
         old_at = time.time() + settings.GRACE_PERIOD
-        self._pods.deploy()
-        wait_for(lambda: not self._pods.unsettled(), "the first pods")
         for replica in self._replicas:
             self._stack.enter_context(replica)
         for replica in self._replicas:
             replica.process.wait_until_ready()
         wait_for(self._read_lease, "a leader")
+        while steps[0].at < 0:
+            self._apply(steps.popleft())
+        deadline = time.monotonic() + 20  # the checker reports slots that never fill
+        while not self.timeline.counts[f"exercised: {checker.FULL_SLOTS}"] and time.monotonic() < deadline:
+            time.sleep(0.1)
         # Until then the grace period would shield the baits, whatever the other guards do.
         time.sleep(max(0.0, old_at - 2 - time.time()))
 
@@ -313,6 +321,8 @@ class _Run:
                     soak.take_sample(at, replica.name, role, term, replica.process.pid, objects)
                 )
                 print(self.samples[-1], flush=True)
+                with self._config.path.with_name("samples.jsonl").open("a") as file:
+                    print(json.dumps(self.samples[-1]._asdict()), file=file)
 
     def print_trends(self) -> None:
         for line in soak.describe(self.samples):

@@ -42,6 +42,7 @@ STORIES = (
     ("fail", "scale_in"),
 )
 LIFETIME = 35.0
+OPENING = -0.5
 _ENDINGS = {"terminate", "expire", "retire", "spot", "scale_in"}
 _ROUTES = ("eventbridge", "direct", "sns")
 WRITES = ("CreateTags", "DeleteTags", "TerminateInstances", "DeleteMessageBatch", "CompleteLifecycleAction")
@@ -49,7 +50,7 @@ _ACTIONS = ("DescribeInstances", "DescribeTags", "DescribeVolumes", "ReceiveMess
 
 
 class Step(NamedTuple):
-    """A negative time is before the daemons start."""
+    """A time of -1 is before the daemons start, and OPENING is between that and the first fault."""
 
     at: float
     kind: str
@@ -134,11 +135,11 @@ def _story(dice: random.Random, number: int, at: float, story: tuple[str, ...]) 
 def _retirements(dice: random.Random, seconds: float) -> Iterator[Step]:
     """Each round opens with more requests than there are slots."""
     for start in range(0, math.ceil(seconds), int(ROUND)):
-        yield Step(start, "endanger_majority")
+        yield Step(start or -1, "endanger_majority")
         yield Step(start + dice.uniform(12, 18), "restore_majority")
-        yield Step(start, "retire_pinned")
+        yield Step(start or OPENING, "retire_pinned")
         yield Step(start + dice.uniform(0.7, 0.9) * ROUND, "cancel_pinned")
-        yield Step(start, "roll", detail="3")
+        yield Step(start or OPENING, "roll", detail="3")
         # The daemon scans the status checks only once a minute, and when it starts to lead.
         is_scanned = start + 3 * ROUND < seconds
         causes = ("condition", "maintenance", "status_check")
@@ -153,9 +154,9 @@ def _notices(dice: random.Random, seconds: float) -> Iterator[Step]:
         for at in _times(dice, seconds, 25.0):
             route = dice.choice(_ROUTES) if kind == "scale_in" else "eventbridge"
             yield Step(at, kind, detail=f"{route} {dice.randrange(6)}")
-    for at in _times(dice, seconds, 15.0):
+    for number, at in enumerate(_times(dice, seconds, 15.0)):
         # An instance with no Node is likely to be new, and EC2 may not show it yet.
-        lag = dice.choice((0, dice.uniform(1, LONGEST_LAUNCH_LAG)))
+        lag = 0 if number % 3 == 1 else dice.uniform(CONFIRM_PERIOD, LONGEST_LAUNCH_LAG)
         yield Step(at, "scale_in_without_node", seconds=lag, detail=dice.choice(_ROUTES))
     yield from (Step(at, "noise") for at in _times(dice, seconds, 15.0))
 
@@ -191,6 +192,10 @@ def _outages(dice: random.Random, seconds: float, soak: bool, numbers: Iterator[
                 # Once, for longer than it takes the daemon to notice a silent watch.
                 is_long = soak and round_number == 2 and seconds >= 900
                 yield Step(at, kind, seconds=80.0 if is_long else dice.uniform(4, 6))
+                # The leader gets this notice, cannot cordon, and loses the Lease with it in hand.
+                number = next(numbers)
+                yield Step(at - 3, "join", number, detail="ready")
+                yield Step(at + 0.2, "spot", number)
             elif kind == "kill" and not soak:
                 yield Step(at + dice.uniform(0, 1), kind)
             elif kind == "restart_api" and not (soak and round_number % 5):  # it costs seconds of CPU

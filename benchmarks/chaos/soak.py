@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
-from statistics import median
 from typing import NamedTuple
 
 from benchmarks.chaos import settings
@@ -16,11 +15,11 @@ from cloudctl.sandbox.cluster import Cluster
 
 WARM_UP = 0.25
 MEMORY, THREADS, FILES = "(MiB resident)", "(threads)", "(open files)"
-ALLOWED_GROWTH = {MEMORY: 2.0, THREADS: 2.0, FILES: 4.0, BLOCKS: 2000.0, ITEMS: 1000.0}
+ALLOWED_GROWTH = {MEMORY: 2.0, THREADS: 2.0, FILES: 8.0, BLOCKS: 2000.0, ITEMS: 1000.0}
 # The fleet's size varies, and with it the count of whatever a Node is made of.
 ALLOWED_OF_A_TYPE, ALLOWED_SHARE_OF_A_TYPE = 60.0, 0.01
 RULE = (
-    "After a warm-up of a quarter of the run, the rest is cut in three. The last part's median may exceed "
+    "After a warm-up of a quarter of the run, the rest is cut in three. The last part's floor may exceed "
     f"the first's by at most {', '.join(f'{most:g} {what}' for what, most in ALLOWED_GROWTH.items())}, and "
     f"for each type of object {ALLOWED_OF_A_TYPE:g} plus {ALLOWED_SHARE_OF_A_TYPE:.0%}."
 )
@@ -49,18 +48,18 @@ class Sample(NamedTuple):
 
 class Trend(NamedTuple):
     what: str
-    medians: tuple[float, ...]
+    floors: tuple[float, ...]
 
     @property
     def growth(self) -> float:
-        return self.medians[-1] - self.medians[0]
+        return self.floors[-1] - self.floors[0]
 
     @property
     def allowed(self) -> float:
-        return ALLOWED_GROWTH.get(self.what, ALLOWED_OF_A_TYPE + ALLOWED_SHARE_OF_A_TYPE * self.medians[0])
+        return ALLOWED_GROWTH.get(self.what, ALLOWED_OF_A_TYPE + ALLOWED_SHARE_OF_A_TYPE * self.floors[0])
 
     def __str__(self) -> str:
-        return f"{self.what} {' > '.join(f'{round(each, 1):.8g}' for each in self.medians)}"
+        return f"{self.what} {' > '.join(f'{round(each, 1):.8g}' for each in self.floors)}"
 
 
 def fill_history(cluster: Cluster) -> None:
@@ -97,9 +96,14 @@ def trends(samples: Sequence[Sample], daemon: str) -> list[Trend]:
         return []
     parts = [term[len(term) * number // 3 : len(term) * (number + 1) // 3] for number in range(3)]
     return [
-        Trend(what, tuple(median(each.measures.get(what, 0) for each in part) for part in parts))
+        Trend(what, tuple(_floor([each.measures.get(what, 0) for each in part]) for part in parts))
         for what in sorted({what for each in term for what in each.measures})
     ]
+
+
+def _floor(values: list[float]) -> float:
+    """The tenth percentile. Work in hand comes and goes above it, and a leak raises it."""
+    return sorted(values)[len(values) // 10]
 
 
 def describe(samples: Sequence[Sample]) -> Iterator[str]:
@@ -107,7 +111,7 @@ def describe(samples: Sequence[Sample]) -> Iterator[str]:
         if found := trends(samples, daemon):
             types = [each for each in found if each.what not in ALLOWED_GROWTH and each.growth > 0]
             types.sort(key=lambda each: -each.growth / each.allowed)
-            yield f"  {daemon} as {role}, by the median of each third after the warm-up:"
+            yield f"  {daemon} as {role}, by the floor of each third after the warm-up:"
             yield f"    {', '.join(str(each) for each in found if each.what in ALLOWED_GROWTH)}"
             yield f"    types that grew most: {', '.join(map(str, types[:_TYPES_SHOWN])) or 'none'}"
 

@@ -47,6 +47,16 @@ def test_a_pod_that_is_left_at_the_terminate_call(bound, metadata, flagged):
     assert len(list(found)) == flagged
 
 
+@pytest.mark.parametrize(
+    ("waits", "joined_at", "held"), [(True, 5, True), (True, 15, False), (False, 5, False)]
+)
+def test_a_retired_node_holds_its_slot_until_another_joins_its_group(waits, joined_at, held):
+    machines = {0: Machine("a", "i", group="workers")}
+    ledger = Ledger("marker", machines, died_at={"i": 20}, asked_at={"i": 10}, terminate_calls={"i"})
+    ledger.waits_for_replacement, ledger.joined_at = waits, {"workers": joined_at, "others": 30}
+    assert len(disruptions.unreplaced(ledger, 100)) == held
+
+
 def test_which_nodes_count_as_retiring():
     ledger = Ledger("marker", died_at={"dead": 50}, noticed_at={"noticed": 0, "both": 0})
     nodes = {name: node(name, unschedulable=True) for name in ("plain", "dead", "noticed")}

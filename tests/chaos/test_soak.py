@@ -20,7 +20,7 @@ def findings(measure, added_at, term_at=lambda at: 0, seconds=3600):
     [
         (soak.MEMORY, 5),
         (soak.THREADS, 6),
-        (soak.FILES, 10),
+        (soak.FILES, 20),
         (census.BLOCKS, 5000),
         ("str", 3000),
         ("Node", 150),

@@ -192,14 +192,14 @@ def _outages(dice: random.Random, seconds: float, soak: bool, numbers: Iterator[
                 # Once, for longer than it takes the daemon to notice a silent watch.
                 is_long = soak and round_number == 2 and seconds >= 900
                 yield Step(at, kind, seconds=80.0 if is_long else dice.uniform(4, 6))
-                # The leader gets this notice, cannot cordon, and loses the Lease with it in hand.
-                number = next(numbers)
-                yield Step(at - 3, "join", number, detail="ready")
-                yield Step(at + 0.2, "spot", number)
             elif kind == "kill" and not soak:
                 yield Step(at + dice.uniform(0, 1), kind)
             elif kind == "restart_api" and not (soak and round_number % 5):  # it costs seconds of CPU
                 yield Step(at, kind, seconds=dice.uniform(0.2, 1))
+                # The leader gets this notice, cannot cordon, and loses the Lease with it in hand.
+                number = next(numbers)
+                yield Step(at - 3, "join", number, detail="ready")
+                yield Step(at + 0.5, "spot", number)
             elif kind == "pause":
                 yield from _pause(dice, at, soak, numbers)
             at += OUTAGE_SLOTS[kind]

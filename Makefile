@@ -34,7 +34,7 @@ $(BIN)/promtool: | $(READY)
 
 # Needs root, so neither `test` nor CI runs it.
 e2e: $(READY)
-	$(BIN)/python -m tests.e2e
+	$(BIN)/python -m tests.e2e $(ARGS)
 
 dist: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" release/dist.sh

@@ -1,8 +1,9 @@
 """`make e2e`: the image and the chart under real kubelets. docs/e2e.md describes it.
 
-This part runs on the host. It installs and builds, runs `scenario` in isolation, and cleans up.
+This part runs on the host. It installs and builds, runs each scenario in isolation, and cleans up.
 """
 
+import argparse
 import fcntl
 import os
 import signal
@@ -16,9 +17,13 @@ from tests.e2e.requirements import why_host_is_unfit
 from tests.e2e.steps import step
 
 _LOCK = "/run/lock/cloudctl-e2e.lock"
+_SCENARIOS = {"install": "tests.e2e.scenario", "upgrade": "tests.e2e.upgrade"}
 
 
 def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tests.e2e")
+    parser.add_argument("scenario", nargs="?", choices=_SCENARIOS, help="run only this one")
+    chosen = parser.parse_args().scenario
     if reason := why_host_is_unfit():
         print(f"This host cannot run the end-to-end test. {reason}", file=sys.stderr)
         return 2
@@ -32,7 +37,7 @@ def main() -> int:
             return 2
         _on_stop_signals(_interrupt)
         try:
-            status = _build_and_test()
+            status = _build_and_test([chosen] if chosen else list(_SCENARIOS))
         except (CloudctlError, OSError) as error:
             print(f"FAILED: {error}", file=sys.stderr)
             status = 1
@@ -49,7 +54,7 @@ def main() -> int:
     return status
 
 
-def _build_and_test() -> int:
+def _build_and_test(scenarios: list[str]) -> int:
     isolation.prepare()
     with step("Install the programs"):
         packages.install()
@@ -57,7 +62,16 @@ def _build_and_test() -> int:
         images.build_base()
     with step("Build the Dockerfile"):
         images.build()
-    return 1 if isolation.run_isolated("tests.e2e.scenario") else 0
+    for scenario in scenarios:
+        isolation.prepare()  # each gets a new cluster
+        images.export(images.BASE_IMAGE)
+        images.export(images.IMAGE)
+        if scenario == "upgrade":
+            with step(f"Build the image of the released commit, {images.RELEASED_COMMIT}"):
+                images.build_released()
+        if isolation.run_isolated(_SCENARIOS[scenario]):
+            return 1
+    return 0
 
 
 def _interrupt(*_: object) -> None:

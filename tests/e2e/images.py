@@ -3,23 +3,27 @@
 import ast
 import shutil
 import sys
+from pathlib import Path
 
 from cloudctl import __version__
+from cloudctl.model.errors import CloudctlError
 from tests.e2e.isolation import run_builder
 from tests.e2e.packages import debian_mirror
-from tests.e2e.paths import ARCHIVES, IMAGE_STORE, REPOSITORY, WORK
+from tests.e2e.paths import ARCHIVES, IMAGE_STORE, RELEASED, REPOSITORY, WORK
 from tests.e2e.steps import note, run
 
 _RELEASE = "bookworm"  # as in the Dockerfile's default base
 # Its command only sleeps, so it is also the pods' sandbox ("pause") image.
 BASE_IMAGE = f"localhost/cloudctl-base:{_RELEASE}"
 IMAGE = f"localhost/cloudctl:{__version__}"  # the chart's default
+RELEASED_COMMIT, RELEASED_VERSION = "b23f8fd", "0.1.0"
 
+_MOST_ADDED_MB = 80
 _PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "proxy", "cert")
 
 
 def build_base() -> None:
-    if BASE_IMAGE in _buildah("images", "--format", "{{.Name}}:{{.Tag}}").split():
+    if _is_stored(BASE_IMAGE):
         note("cached")
         return
     root = WORK / "base"
@@ -35,15 +39,44 @@ def build_base() -> None:
 
 def build() -> None:
     _buildah("rm", "--all")  # an interrupted build leaves its containers
-    options = ["--layers", "--isolation=chroot", "--pull-never", f"--build-arg=BASE_IMAGE={BASE_IMAGE}"]
-    options += _pip_volumes()
+    options = ["--layers", *_build_options()]
     # Pruning removes every layer that no tag leads to, so the first stage needs a tag to stay cached.
     _buildah("build", *options, "--target=build", "--tag=localhost/cloudctl-build", REPOSITORY)
     _buildah("build", *options, f"--tag={IMAGE}", REPOSITORY)
     _buildah("rmi", "--prune")
-    ARCHIVES.mkdir()
-    for number, image in enumerate((BASE_IMAGE, IMAGE)):
-        _buildah("push", image, f"docker-archive:{ARCHIVES}/{number}.tar:{image}")
+    added = (export(IMAGE).stat().st_size - export(BASE_IMAGE).stat().st_size) / 1e6
+    note(f"it adds {added:.0f} MB to its base")
+    if added > _MOST_ADDED_MB:
+        raise CloudctlError(f"The image may add {_MOST_ADDED_MB} MB to its base. See release/prune.py.")
+
+
+def build_released() -> None:
+    """Unpacks the released commit, and exports its image under the name that its chart expects."""
+    RELEASED.mkdir()
+    run("git", "-C", REPOSITORY, "archive", f"--output={WORK / 'released.tar'}", RELEASED_COMMIT)
+    run("tar", "--extract", f"--file={WORK / 'released.tar'}", f"--directory={RELEASED}")
+    stored = f"localhost/cloudctl-released:{RELEASED_COMMIT}"
+    if _is_stored(stored):
+        note("cached")
+    else:
+        _buildah("build", *_build_options(), f"--tag={stored}", RELEASED)
+    export(stored, f"localhost/cloudctl:{RELEASED_VERSION}")
+
+
+def export(image: str, name: str = "") -> Path:
+    """Writes an uncompressed archive, which the Nodes import as they boot."""
+    ARCHIVES.mkdir(exist_ok=True)
+    archive = ARCHIVES / f"{len(list(ARCHIVES.iterdir()))}.tar"
+    _buildah("push", image, f"docker-archive:{archive}:{name or image}")
+    return archive
+
+
+def _is_stored(image: str) -> bool:
+    return image in _buildah("images", "--format", "{{.Name}}:{{.Tag}}").split()
+
+
+def _build_options() -> list[str]:
+    return ["--isolation=chroot", "--pull-never", f"--build-arg=BASE_IMAGE={BASE_IMAGE}", *_pip_volumes()]
 
 
 def _pip_volumes() -> list[str]:

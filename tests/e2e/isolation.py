@@ -56,6 +56,11 @@ def run_builder(*command: object) -> str:
 
 def run_isolated(module: str) -> int:
     """Runs the module as the first process of the namespaces, and returns its exit status."""
+    with _returning_to_this_mount_namespace():
+        return _run_isolated(module)
+
+
+def _run_isolated(module: str) -> int:
     sources = [REPOSITORY / name for name in ("benchmarks", "charts", "cloudctl", "docs", "tests")]
     _make_reachable([Path(sys.base_prefix), Path(sys.prefix), cache_directory(), *sources])
     # Nothing is inherited, so no credential, kubeconfig or proxy of the host's can be used.
@@ -97,6 +102,19 @@ def user_namespace() -> Iterator[list[str]]:
             Path(f"/proc/{holder.pid}/{name}").write_text(_ID_MAP)
         # A change of user clears the parent-death signal, so it is set afterwards.
         yield ["nsenter", f"--target={holder.pid}", "--user", "setpriv", "--pdeathsig=KILL"]
+
+
+@contextmanager
+def _returning_to_this_mount_namespace() -> Iterator[None]:
+    """The next build needs the directories that `_make_reachable` covers."""
+    directory = os.getcwd()
+    with open("/proc/self/ns/mnt") as namespace:
+        try:
+            yield
+        finally:
+            if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNS):
+                raise OSError(ctypes.get_errno(), "Cannot return to the host's mount namespace")
+            os.chdir(directory)
 
 
 def _make_reachable(paths: list[Path]) -> None:

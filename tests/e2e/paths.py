@@ -17,3 +17,4 @@ LOGS = CACHE / "logs"
 # Removed when the run ends.
 WORK = CACHE / "work"
 ARCHIVES = WORK / "archives"
+RELEASED = WORK / "released"  # the files of the released commit

@@ -1,18 +1,15 @@
-"""What the test shows, step by step. Each step builds on the last. It runs inside the namespaces."""
+"""A new install, step by step. Each step builds on the last. It runs inside the namespaces."""
 
 import json
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from cloudctl.model.errors import CloudctlError
 from tests.e2e import workloads
 from tests.e2e.control_plane import ON_CALL_USER
-from tests.e2e.isolation import require_isolated
 from tests.e2e.machine import Machine
-from tests.e2e.steps import expect, note, step
-from tests.e2e.testbed import CONFIRM_SECONDS, Testbed
+from tests.e2e.steps import expect, note
+from tests.e2e.testbed import CONFIRM_SECONDS, Testbed, play
 from tests.support.on_call_page import documented
 
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -37,10 +34,11 @@ def boot_control_nodes(cluster: Testbed) -> None:
 
 
 def install(cluster: Testbed) -> None:
+    cluster.more_config = {"retirement": {"waitForReplacement": True}}
     cluster.helm("install", FIRST_TAGS)
     for machine in cluster.control_machines:
         # A Node with no providerID is found only among its cluster's instances, so this needs the name.
-        _wait_until_initialized(cluster, machine)
+        wait_until_initialized(cluster, machine)
         cluster.wait_for(f"The tags of {machine.name}", machine.tags, FIRST_TAGS)
         cluster.wait_for(f"Ready of the pod on {machine.name}", partial(cluster.pod_ready, machine), "True")
     # The config maps a label that no Node has until a later step.
@@ -64,7 +62,7 @@ def keep_young_node(cluster: Testbed) -> None:
     cluster.ec2.faults.reveal(worker.instance_id)
     worker.set_connected(True)
     cluster.wait_for("Its tags, once EC2 shows it", worker.tags, FIRST_TAGS)
-    _wait_until_initialized(cluster, worker)
+    wait_until_initialized(cluster, worker)
     cluster.wait_for("Ready of the young Node", partial(cluster.ready, worker), "True")
 
 
@@ -135,7 +133,7 @@ def resume(cluster: Testbed) -> None:
     worker = cluster.young_worker
     expect("The history while paused", history(), [])
     cluster.on_call("resume")
-    _wait_until_deleted(cluster, worker)
+    wait_until_deleted(cluster, worker)
     cluster.wait_for("The history", history, [(worker.name, worker.instance_id, "delete", "terminated")])
     expect("The leader's cloudctl_paused", cluster.metric(cluster.leader(), "cloudctl_paused"), 0)
     cluster.on_call("status", "--exit-code")
@@ -153,10 +151,10 @@ def lose_leader(cluster: Testbed) -> None:
     expect("The dead leader still holds the Lease", cluster.leader() is leader, True)
 
     cluster.wait_for("The standby holds the Lease", lambda: cluster.leader() is standby)
-    _wait_until_initialized(cluster, worker)
+    wait_until_initialized(cluster, worker)
     cluster.wait_for("The new Node's tags", worker.tags, UPGRADED_TAGS | {"Team": "search"})
     cluster.wait_for("The tags of the Node that lost its label", standby.tags, UPGRADED_TAGS)
-    _wait_until_deleted(cluster, leader)
+    wait_until_deleted(cluster, leader)
     nodes = {node["metadata"]["name"] for node in cluster.api.nodes()}
     expect("The Nodes that are left", nodes, {standby.name, worker.name})
     expect(
@@ -168,7 +166,7 @@ def run_workloads(cluster: Testbed) -> None:
     api, worker, control = cluster.api, cluster.busy_worker, cluster.leader()
     worker.boot(cluster.control_plane, "--node-labels=team=web", with_images=True)
     cluster.wait_for("Ready of the worker", partial(cluster.ready, worker), "True")
-    _wait_until_initialized(cluster, worker)
+    wait_until_initialized(cluster, worker)
     cluster.kubectl("cordon", cluster.late_worker.name)  # it has no images
     cluster.kubectl("cordon", control.name)  # so that every pod starts on the worker
     workloads.deploy(api, "web", 2)
@@ -217,7 +215,7 @@ def retire(cluster: Testbed) -> None:
     counts = {name: sum(f"default/{name}-" in each for each in evicted) for name in ("web", "tolerant")}
     expect("The evictions", counts, {"web": 2, "tolerant": 1})
     cluster.wait_for("The hosts of web", partial(workloads.hosts, api, "web"), [control.name] * 2)
-    _wait_until_deleted(cluster, worker)
+    wait_until_deleted(cluster, worker)
 
 
 def replace(cluster: Testbed) -> None:
@@ -249,7 +247,7 @@ def _expect_held(cluster: Testbed) -> None:
     expect("The leader's cloudctl_paused", cluster.metric(cluster.leader(), "cloudctl_paused"), 1)
 
 
-def _wait_until_initialized(cluster: Testbed, machine: Machine) -> None:
+def wait_until_initialized(cluster: Testbed, machine: Machine) -> None:
     cluster.wait_for(
         f"{machine.name} has lost the uninitialized taint",
         lambda: UNINITIALIZED not in cluster.api.taints(machine.name),
@@ -261,7 +259,7 @@ def _wait_until_initialized(cluster: Testbed, machine: Machine) -> None:
     expect("Its InternalIP", addresses.get("InternalIP"), machine.address)
 
 
-def _wait_until_deleted(cluster: Testbed, machine: Machine) -> None:
+def wait_until_deleted(cluster: Testbed, machine: Machine) -> None:
     cluster.wait_for(f"{machine.name} is deleted", lambda: cluster.api.node(machine.name) is None)
     cluster.wait_for(
         "cloudctl has recorded the deletion",
@@ -287,21 +285,5 @@ STEPS = {
 }
 
 
-def main() -> None:
-    require_isolated()
-    with step("Start EC2, instance metadata and the control plane"):
-        cluster = Testbed()
-    try:
-        for title, check in STEPS.items():
-            with step(title):
-                check(cluster)
-    except Exception:
-        print(cluster.kubectl("get", "nodes,pods", "--output=wide"), file=sys.stderr)
-        raise
-
-
 if __name__ == "__main__":
-    try:
-        main()
-    except CloudctlError as error:
-        sys.exit(f"FAILED: {error}")
+    play(STEPS)

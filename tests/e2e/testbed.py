@@ -16,11 +16,12 @@ from cloudctl.sandbox.ec2 import Ec2Server
 from cloudctl.sandbox.metadata import MetadataServer
 from tests.e2e import network, steps
 from tests.e2e.control_plane import FullControlPlane
+from tests.e2e.isolation import require_isolated
 from tests.e2e.machine import Machine
 from tests.e2e.paths import REPOSITORY, WORK
 
 CONFIRM_SECONDS = 2
-_CHART = REPOSITORY / "charts/cloudctl"
+CHART = REPOSITORY / "charts/cloudctl"
 _METRICS_PORT = 10268
 
 
@@ -51,6 +52,8 @@ class Testbed:
         self.control_plane = FullControlPlane([machine.name for machine in self.machines])
         self.control_plane.start()
         self.api = Cluster(self.control_plane)
+        self.chart = CHART
+        self.more_config: dict[str, Object] = {}
 
     def helm(self, verb: str, tags: dict[str, str], *flags: str) -> None:
         """Installs or upgrades the standalone release. It is given neither a cluster name nor a region."""
@@ -61,15 +64,17 @@ class Testbed:
             "config": {
                 "tagging": {"tags": tags, "fromLabels": {"team": "Team"}},
                 "lifecycle": {"monitorPeriod": "1s", "confirmPeriod": f"{CONFIRM_SECONDS}s"},
-                "retirement": {"enabled": True, "waitForReplacement": True, "pollPeriod": "2s"},
+                "retirement": {"enabled": True, "pollPeriod": "2s"},
                 # Twice the defaults, so that on a busy host a new Node still registers while nobody leads.
                 "leaderElection": {"leaseDuration": "30s", "renewDeadline": "20s"},
             },
         }
+        for section, keys in self.more_config.items():
+            values["config"].setdefault(section, {}).update(keys)
         file = WORK / "values.json"
         file.write_text(json.dumps(values))
-        files = ("-f", _CHART / "values-standalone.yaml", "-f", file)
-        self._client("helm", verb, "cloudctl", _CHART, *files, *flags)
+        files = ("-f", self.chart / "values-standalone.yaml", "-f", file)
+        self._client("helm", verb, "cloudctl", self.chart, *files, *flags)
 
     def on_call(self, *arguments: str) -> str:
         """Runs cloudctl as an engineer who has a kubeconfig and nothing of AWS's."""
@@ -136,6 +141,23 @@ class Testbed:
     def _client(self, program: str, *arguments: object) -> str:
         connection = [f"--kubeconfig={self.control_plane.kubeconfig}", "--namespace=kube-system"]
         return steps.run(find_binaries(program)[program], *connection, *arguments)
+
+
+def play(scenario: dict[str, Callable[[Testbed], None]]) -> None:
+    """Starts a cluster and takes it through the steps. Exits with status 1 if one fails."""
+    try:
+        require_isolated()
+        with steps.step("Start EC2, instance metadata and the control plane"):
+            cluster = Testbed()
+        try:
+            for title, check in scenario.items():
+                with steps.step(title):
+                    check(cluster)
+        except Exception:
+            print(cluster.kubectl("get", "nodes,pods", "--output=wide"), file=sys.stderr)
+            raise
+    except CloudctlError as error:
+        sys.exit(f"FAILED: {error}")
 
 
 def _ready(node_or_pod: Object | None) -> str | None:

@@ -35,6 +35,12 @@ class Cgroup:
             for path in (directory, *directory.iterdir()):
                 os.chown(path, owner, owner)
 
+    def weigh_as(self, processes: int) -> None:
+        """By default a whole cgroup competes for the CPU as one process."""
+        for directory in self._directories:
+            if (shares := directory / "cpu.shares").exists():
+                shares.write_text(str(1024 * processes))
+
     def joining(self) -> list[str]:
         """A prefix for a command, which makes it start in this cgroup."""
         script = 'until [ "$1" = -- ]; do echo 0 > "$1/cgroup.procs"; shift; done; shift; exec "$@"'

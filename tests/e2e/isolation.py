@@ -37,6 +37,7 @@ def prepare() -> None:
     clean_up()  # a run that was killed could not
     shutil.rmtree(LOGS, ignore_errors=True)
     Cgroup(_CGROUP).create(owner=_HOST_ID_OF_ROOT)
+    Cgroup(_CGROUP).weigh_as(processes=10)  # or on a busy host the cluster starves
     for directory in (WORK, LOGS):
         directory.mkdir(parents=True)
         os.chown(directory, _HOST_ID_OF_ROOT, _HOST_ID_OF_ROOT)

@@ -17,6 +17,7 @@ _LONGEST_COUNT = 60
 
 def count_objects() -> dict[str, int]:
     """The collector does not track strings, numbers or plain tuples, so references are followed to them."""
+    gc.unfreeze()  # the collector lists no frozen object, and a cache may hang from one
     gc.collect()
     blocks, unvisited = sys.getallocatedblocks(), gc.get_objects()
     seen, types, items = set(map(id, unvisited)), Counter[type](), 0

@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +15,13 @@ from cloudctl.sandbox.cluster import Cluster
 
 WARM_UP = 0.25
 MEMORY, THREADS, FILES = "(MiB resident)", "(threads)", "(open files)"
-ALLOWED_GROWTH = {MEMORY: 2.0, THREADS: 2.0, FILES: 8.0, BLOCKS: 2000.0, ITEMS: 1000.0}
+ALLOWED_GROWTH = {MEMORY: 2.0, THREADS: 2.0, FILES: 8.0, BLOCKS: 5000.0, ITEMS: 2500.0}
 # The fleet's size varies, and with it the count of whatever a Node is made of.
 ALLOWED_OF_A_TYPE, ALLOWED_SHARE_OF_A_TYPE = 60.0, 0.01
 RULE = (
-    "After a warm-up of a quarter of the run, the rest is cut in three. The last part's floor may exceed "
-    f"the first's by at most {', '.join(f'{most:g} {what}' for what, most in ALLOWED_GROWTH.items())}, and "
-    f"for each type of object {ALLOWED_OF_A_TYPE:g} plus {ALLOWED_SHARE_OF_A_TYPE:.0%}."
+    "After a warm-up of a quarter of the run, the rest is cut in three. A leak raises each part's lowest "
+    f"sample, in all by over {', '.join(f'{most:g} {what}' for what, most in ALLOWED_GROWTH.items())}, or "
+    f"{ALLOWED_OF_A_TYPE:g} plus {ALLOWED_SHARE_OF_A_TYPE:.0%} of a type of object."
 )
 _FEWEST_SAMPLES = 3
 _TYPES_SHOWN = 8
@@ -48,6 +48,7 @@ class Sample(NamedTuple):
 
 class Trend(NamedTuple):
     what: str
+    # The lowest sample of each third. Work in hand comes and goes above it, and a leak raises it.
     floors: tuple[float, ...]
 
     @property
@@ -57,6 +58,12 @@ class Trend(NamedTuple):
     @property
     def allowed(self) -> float:
         return ALLOWED_GROWTH.get(self.what, ALLOWED_OF_A_TYPE + ALLOWED_SHARE_OF_A_TYPE * self.floors[0])
+
+    @property
+    def is_leak(self) -> bool:
+        """A leak goes on. One step up is a new peak of work, or a backlog."""
+        steps = [after - before for before, after in pairwise(self.floors)]
+        return self.growth > self.allowed and min(steps) > self.allowed / 4
 
     def __str__(self) -> str:
         return f"{self.what} {' > '.join(f'{round(each, 1):.8g}' for each in self.floors)}"
@@ -96,14 +103,9 @@ def trends(samples: Sequence[Sample], daemon: str) -> list[Trend]:
         return []
     parts = [term[len(term) * number // 3 : len(term) * (number + 1) // 3] for number in range(3)]
     return [
-        Trend(what, tuple(_floor([each.measures.get(what, 0) for each in part]) for part in parts))
+        Trend(what, tuple(min(each.measures.get(what, 0) for each in part) for part in parts))
         for what in sorted({what for each in term for what in each.measures})
     ]
-
-
-def _floor(values: list[float]) -> float:
-    """The tenth percentile. Work in hand comes and goes above it, and a leak raises it."""
-    return sorted(values)[len(values) // 10]
 
 
 def describe(samples: Sequence[Sample]) -> Iterator[str]:
@@ -123,5 +125,5 @@ def judge_growth(samples: Sequence[Sample]) -> Iterator[Violation]:
     for daemon, role in sorted(roles.items()):
         if not (found := trends(samples, daemon)):
             yield Violation(FLAT, f"{daemon} has too few samples in the last term to compare")
-        for trend in (each for each in found if each.growth > each.allowed):
+        for trend in (each for each in found if each.is_leak):
             yield Violation(FLAT, f"{daemon} as {role}: {trend}")

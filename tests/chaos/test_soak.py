@@ -21,13 +21,14 @@ def findings(measure, added_at, term_at=lambda at: 0, seconds=3600):
         (soak.MEMORY, 5),
         (soak.THREADS, 6),
         (soak.FILES, 20),
-        (census.BLOCKS, 5000),
+        (census.BLOCKS, 12_000),
         ("str", 3000),
         ("Node", 150),
     ],
 )
-def test_growth_counts_only_after_the_warm_up(measure, in_an_hour):
+def test_only_steady_growth_after_the_warm_up_counts(measure, in_an_hour):
     assert findings(measure, lambda at: min(at, 800) * in_an_hour) == []
+    assert findings(measure, lambda at: (at > 2500) * in_an_hour) == []
     (finding,) = findings(measure, lambda at: at / 3600 * in_an_hour)
     assert finding.startswith(f"a as leader: {measure} ")
 

@@ -7,6 +7,7 @@ It also reads every error.
 
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from xml.etree.ElementTree import Element
 from botocore.parsers import ResponseParserError
 
 from cloudctl.aws import instance_records as records
+from cloudctl.runtime.deadline import extend_deadline
 
 # The key of the records in the answer that `AwsSession.call` returns.
 RECORDS = "Records"
@@ -63,7 +65,10 @@ def decode(action: str, pieces: Iterable[bytes]) -> tuple[list[Any], bytes]:
             del items[:end]
 
     for number, piece in enumerate(pieces):
+        arrived = time.monotonic()
         with _decoding:
+            # On a starved CPU, calls that run side by side would otherwise all time out together.
+            extend_deadline(time.monotonic() - arrived)
             parser.feed(piece if number else _NAMESPACE.sub(rb"\1", piece, count=1))
             take_items(-1)  # the last may not be complete
     parser.close()

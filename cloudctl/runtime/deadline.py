@@ -11,19 +11,32 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
-_deadline = ContextVar("deadline", default=math.inf)
+
+@dataclass
+class _Deadline:
+    at: float
+
+
+_deadline = ContextVar[_Deadline | None]("deadline", default=None)
 
 
 @contextmanager
 def answer_within(seconds: float) -> Iterator[None]:
     """Each request that this thread starts inside the block must be read in full by the deadline."""
-    token = _deadline.set(time.monotonic() + seconds)
+    token = _deadline.set(_Deadline(time.monotonic() + seconds))
     try:
         yield
     finally:
         _deadline.reset(token)
+
+
+def extend_deadline(seconds: float) -> None:
+    """For time in which the answer was waiting for us, and not we for the answer."""
+    if deadline := _deadline.get():
+        deadline.at += seconds
 
 
 def with_deadlines(pools: Mapping[str, Any]) -> dict[str, Any]:
@@ -39,12 +52,12 @@ def with_deadlines(pools: Mapping[str, Any]) -> dict[str, Any]:
 class _Response(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, *arguments: Any, **options: Any) -> None:
         super().__init__(sock, *arguments, **options)
-        if (deadline := _deadline.get()) < math.inf:
+        if (deadline := _deadline.get()) and deadline.at < math.inf:
             self.fp = io.BufferedReader(_Reader(self.fp.detach(), sock, deadline))
 
 
 class _Reader(io.RawIOBase):
-    def __init__(self, raw: io.RawIOBase, sock: socket.socket, deadline: float) -> None:
+    def __init__(self, raw: io.RawIOBase, sock: socket.socket, deadline: _Deadline) -> None:
         self._raw, self._socket, self._deadline = raw, sock, deadline
         self._silence_limit = sock.gettimeout() or math.inf
 
@@ -52,7 +65,7 @@ class _Reader(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int | None:
-        if (left := self._deadline - time.monotonic()) <= 0:
+        if (left := self._deadline.at - time.monotonic()) <= 0:
             raise TimeoutError("the answer took too long")
         self._socket.settimeout(min(left, self._silence_limit))
         return self._raw.readinto(buffer)

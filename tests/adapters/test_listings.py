@@ -1,12 +1,14 @@
 """Our decoding of Describe answers gives what botocore's gives, and a broken answer proves nothing."""
 
 import random
+import threading
 from xml.sax.saxutils import escape
 
 import pytest
 import urllib3
 
 from cloudctl.aws import ec2 as adapter
+from cloudctl.aws import listings, session
 from cloudctl.aws.instance_records import MAINTENANCE
 from cloudctl.aws.inventory import look_up
 from cloudctl.aws.listings import LISTINGS, decode
@@ -183,3 +185,13 @@ def test_large_reads_keep_within_ec2s_limit_and_small_ones_never_wait(ec2, monke
     client.instances_by_id(ids[:1])
     client.volumes(["vol-0123abcd", "vol-0123abce"])
     assert client._clock.elapsed == pytest.approx(16 / adapter.READS_PER_SECOND)
+
+
+@pytest.mark.ec2("fast")
+def test_waiting_for_a_turn_to_decode_does_not_time_a_call_out(ec2, monkeypatch):
+    client, ids = connect().without_retries(), ec2.launch(40)
+    client.instances_by_id(ids[:1])
+    monkeypatch.setattr(session, "CALL_TIMEOUT", 2.0)
+    listings._decoding.acquire()
+    threading.Timer(2.5, listings._decoding.release).start()
+    assert len(client.instances_by_id(ids)) == 40

@@ -149,7 +149,10 @@ class WorkQueue:
             if only is None:
                 self._passed_over = {each for each in Priority if each > priority and self._ready[each]}
             now = self._clock.monotonic()
-            most = bulk_limit if bulk_limit and priority == Priority.BULK else limit
+            most, ready = limit, len(self._ready[priority])
+            if bulk_limit and priority == Priority.BULK:
+                # The last two batches are of one size, so that two workers end together.
+                most = math.ceil(ready / 2) if bulk_limit < ready < 2 * bulk_limit else bulk_limit
             keys = list(islice(self._ready[priority], most))
             for key in keys:
                 self._latency.observe(max(0.0, free_at - self._ready[priority].pop(key)))

@@ -335,3 +335,12 @@ def test_the_rate_limiter_allows_its_burst_and_then_its_rate():
         limiter.wait(lambda: None)
         times.append(clock.monotonic())
     assert times == pytest.approx([0, 0, 0, 0.2, 0.4, 0.6])
+
+
+@pytest.mark.parametrize(
+    ("priority", "sizes"), [(Priority.BULK, [10, 10, 7, 6, 0]), (Priority.LIVE, [2, 2, 2, 2, 2])]
+)
+def test_only_bulk_work_comes_in_large_batches_and_the_last_two_are_alike(priority, sizes):
+    queue = WorkQueue("q", FakeClock(), Metrics())
+    queue.add(map(str, range(33)), priority)
+    assert [len(queue.take(2, bulk_limit=10)) for _ in sizes] == sizes

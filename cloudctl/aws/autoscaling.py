@@ -1,8 +1,13 @@
 """The Auto Scaling actions that we call."""
 
+from collections.abc import Collection
+
 from cloudctl.aws.session import AwsSession
 from cloudctl.model.errors import NotFound
 from cloudctl.runtime.gate import WriteGate
+from cloudctl.runtime.threads import chunks
+
+MAX_INSTANCES = 50
 
 
 class AutoScaling:
@@ -29,6 +34,17 @@ class AutoScaling:
             for each in answer.get("LifecycleHooks", ())
             if each.get("HeartbeatTimeout")
         }
+
+    def leaving(self, instance_ids: Collection[str]) -> set[str]:
+        """Those that their group is taking out of service. While a hook waits, EC2 shows them as running."""
+        found = set()
+        for ids in chunks(instance_ids, MAX_INSTANCES):
+            request = {"InstanceIds": ids, "MaxRecords": MAX_INSTANCES}
+            answer = self._session.call("autoscaling", "DescribeAutoScalingInstances", request)
+            for each in answer.get("AutoScalingInstances", ()):
+                if each.get("LifecycleState", "").startswith(("Terminat", "Warmed")):
+                    found.add(each.get("InstanceId", ""))
+        return found
 
     def _act(self, action: str, group: str, hook: str, instance_id: str, **more: str) -> bool:
         request = {

@@ -20,6 +20,7 @@ from cloudctl.model.permissions import Access, Iam
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.controller import Controller
 from cloudctl.runtime.gate import Gates
+from cloudctl.runtime.snapshot import LiveConfig
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.state.history import History
 from cloudctl.state.store import StateStore
@@ -30,6 +31,7 @@ class Dependencies:
     """What `Spec.build` picks a controller's constructor arguments from. Every write passes the gate."""
 
     config: Config  # for the settings that need a restart; the others come with each snapshot
+    live: LiveConfig  # only for a source's own writes; a batch has its snapshot
     clock: Clock
     metrics: Metrics
     transport: Transport

@@ -88,6 +88,7 @@ class Connections:
         events.follow(Node.kind, informers.nodes)
         return Dependencies(
             config=self.config,
+            live=self.live,
             clock=self.clock,
             metrics=self.metrics,
             transport=self.transport,

@@ -47,7 +47,9 @@ class Grant(NamedTuple):
     service: str
     actions: Sequence[str]
     resource: str = ""  # the last part of its ARN; empty if the actions take no resource
-    account: str = ""  # if it may differ from the cluster's
+    # These two are set if they may differ from the cluster's.
+    account: str = ""
+    region: str = ""
     needs_cluster_tag: bool = False
 
 

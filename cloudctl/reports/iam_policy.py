@@ -42,7 +42,8 @@ def least_policy(
 
 
 def _granted(grant: Grant, partition: str, region: str | None, account: str, cluster_name: str) -> Statement:
-    arn = f"arn:{partition}:{grant.service}:{region or '*'}:{grant.account or account}:{grant.resource}"
+    place = f"{grant.region or region or '*'}:{grant.account or account}"
+    arn = f"arn:{partition}:{grant.service}:{place}:{grant.resource}"
     statement: Statement = {
         "Sid": grant.label,
         "Effect": "Allow",

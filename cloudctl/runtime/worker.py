@@ -31,6 +31,7 @@ class After:
     """Look again after a delay. Waiting is not failing, so the backoff is reset."""
 
     delay: float
+    priority: Priority | None = None  # by default, the key keeps the one that it has
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,7 @@ class Worker:
                 continue
             self.queue.forget(key)
             if isinstance(outcome, After):
-                self.queue.add_after(key, outcome.delay)
+                self.queue.add_after(key, outcome.delay, outcome.priority)
             elif isinstance(outcome, NextTick):
                 self.queue.add_after(key, until_next_tick(outcome.period), Priority.BULK)
             elif isinstance(outcome, Drop):

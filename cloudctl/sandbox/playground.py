@@ -33,6 +33,7 @@ _STARTER_CONFIG = {
     "tagging": {"tags": {"environment": "sandbox"}, "fromLabels": {"team": "Team"}},
     "interruptions": {"enabled": True, "queueUrl": _UNSTARTED_QUEUE},
 }
+_QUEUE_POLICY = '{"Statement": [{"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}}]}'
 _TEAMS = ("payments", "payments", "search")
 _GROUP = "workers"
 
@@ -99,6 +100,7 @@ def playground(config: Config, mischief: Mischief, group_options: GroupOptions) 
         group = _populate(ec2, kubelets, group_options)
         reactor.groups.extend([group] if group else [])
         queue = ec2.sqs.create_queue()
+        queue.attributes["Policy"] = _QUEUE_POLICY
         interrupter = Interrupter(ec2, queue, group)
         reactor.timers.append(interrupter.step)
         wait_for(lambda: not reactor.step(), "the first Nodes to join", interval=0)

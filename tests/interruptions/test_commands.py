@@ -2,6 +2,7 @@
 
 import pytest
 
+from cloudctl.controllers.interruptions.checks import check_settings
 from cloudctl.sandbox import notices
 from tests.interruptions.support import calls
 from tests.retirement.fleet import CLUSTER_TAG
@@ -40,11 +41,16 @@ def test_the_policy_allows_all_the_work_and_no_other_groups_hooks(cloudctl, worl
     ec2.autoscaling.group_tags["workers"] = {CLUSTER_TAG: "owned"}
     assert cloudctl("check", "-o", "json", config=world.config(ALONE)).json["ok"]
     world.lead(ALONE)
-    hook, other = world.scale_in(ours.instance), world.scale_in(theirs.instance, group="untagged")
+    hook, other = (
+        world.scale_in(ours.instance),
+        world.scale_in(theirs.instance, group="untagged", timeout=7200),
+    )
     world.run_for(2)
     world.stop_evicted_pods()
     world.run_for(3)
     assert (hook.result, other.result, world.queue.bodies()) == ("CONTINUE", None, [])
+    world.run_for(1600, step=400)
+    world.run_for(90, step=30)
     granted = {action.partition(":")[2] for each in policy["Statement"] for action in each["Action"]}
     used = {
         call.action.removesuffix("Batch") for call in ec2.calls if not (call.error or call.service == "sts")
@@ -62,7 +68,7 @@ def test_check_reads_the_queue_and_receives_nothing(cloudctl, world, ec2):
     world.spot(world.add())
     found = findings(cloudctl, world.config())
     assert (found["interruption queue"][0], "waiting: 1" in found["interruption queue"][1]) == ("ok", True)
-    assert found["interruption queue's policy"][0] == "warning"
+    assert found["interruption queue's Policy"][0] == "warning"
     assert {call.action for call in ec2.calls if call.service == "sqs"} == {"GetQueueAttributes"}
 
 
@@ -128,3 +134,19 @@ def test_a_dry_run_receives_nothing_and_tells_of_a_drain_that_is_under_way(world
     assert [each["action"] for each in logs if each["event"] == "dry run: would change"] == ["evict"]
     assert {call.service for call in ec2.calls} <= {"sts", "ec2"}
     assert (idle.untouched, world.evicted(), hook.heartbeats) == (True, set(), 0)
+
+
+HARMFUL = {
+    "DelaySeconds": "60",
+    "KmsMasterKeyId": "alias/aws/sqs",
+    "MessageRetentionPeriod": "60",
+    "RedrivePolicy": '{"deadLetterTargetArn": "arn", "maxReceiveCount": 1}',
+    "FifoQueue": "true",
+}
+
+
+@pytest.mark.parametrize("setting", [None, *HARMFUL])
+def test_check_warns_of_each_setting_that_loses_or_delays_notices(setting):
+    attributes = {"Policy": "events.amazonaws.com", "DelaySeconds": "0", "MessageRetentionPeriod": "300"}
+    warnings = check_settings(attributes | ({setting: HARMFUL[setting]} if setting else {}))
+    assert [each.check.split()[-1] for each in warnings] == [setting] * bool(setting)

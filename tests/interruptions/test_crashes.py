@@ -10,7 +10,7 @@ pytestmark = pytest.mark.ec2("fast")
 
 QUIET = {"tagging": {"enabled": False}}
 TAKING = ["ReceiveMessage", "patch", "DeleteMessageBatch"]
-SPOT = [*TAKING, "eviction", "eviction", "delete", "patch"]
+SPOT = [*TAKING, "eviction", "delete", "patch"]
 SCALE_IN = [*TAKING, "eviction", "RecordLifecycleActionHeartbeat", "CompleteLifecycleAction", "patch"]
 NO_NODE = ["ReceiveMessage", "CompleteLifecycleAction", "DeleteMessageBatch"]
 
@@ -82,7 +82,7 @@ def at_each_of(writes):
 @at_each_of(SPOT)
 def test_a_warning_is_drained_and_undone(world, fault, nth):
     node = world.add()
-    node.add_pod("web", terminationGracePeriodSeconds=105)
+    node.add_pod("web", terminationGracePeriodSeconds=300)
     world.add_budget()
     saboteur = Saboteur(world, fault, nth, deleteAtDeadline=True)
     world.spot(node)

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from cloudctl.controllers.interruptions.controller import InterruptionsController
 from cloudctl.model.timestamps import format_time
 from cloudctl.sandbox import notices
 from tests.interruptions.support import RECORD, calls, kinds_on, record_of
-from tests.retirement.fleet import CLUSTER_TAG
+from tests.retirement.fleet import CLUSTER_TAG, Member
 
 pytestmark = pytest.mark.ec2("fast")
 
@@ -65,11 +66,12 @@ def test_with_no_right_to_read_the_timeout_the_shortest_is_assumed(world, node, 
 
 def test_the_hook_is_completed_at_drain_timeout_and_the_budget_stands(world, node):
     world.add_budget()
-    world.lead(QUIET, drainTimeout="1m")
-    hook = world.scale_in(node.instance, timeout=30)
-    world.run_for(55, step=5)
+    world.lead(QUIET, drainTimeout="2m")
+    hook = world.scale_in(node.instance, timeout=300)
+    world.run_for(90, step=30)
     assert hook.result is None
-    world.run_for(10, step=2.5)
+    world.run_for(30, step=30)
+    world.run_for(3)
     assert (hook.result, world.evicted()) == ("CONTINUE", set())
 
 
@@ -150,7 +152,7 @@ def test_the_message_of_a_hook_with_no_node_stays_until_the_hook_is_completed(wo
         assert (hook.result, len(world.queue.bodies())) == (None, 1)
         assert "AccessDenied" in world.problems()[0]
     ec2.faults.clear()
-    world.run_for(6)
+    world.run_for(30, step=10)
     assert (hook.result, world.queue.bodies(), world.problems()) == ("CONTINUE", [], [])
 
 
@@ -208,6 +210,138 @@ def test_a_hook_is_completed_when_its_node_is_deleted_in_the_middle_of_the_drain
     cluster.delete_node(node.name)
     world.run_for(3)
     assert hook.result == "CONTINUE"
+
+
+@pytest.mark.parametrize(
+    "why", ["our calls are denied", "another tool's hook waits", "its group cannot be read"]
+)
+def test_a_node_stays_cordoned_while_its_group_is_still_taking_its_instance(world, ec2, why):
+    node = world.add()
+    world.lead(QUIET, drainTimeout="1m")
+    if why == "our calls are denied":
+        ec2.faults.fail("CompleteLifecycleAction", "AccessDenied")
+    else:
+        ec2.autoscaling.begin_termination(node.instance, name="theirs", timeout=3600)
+    if why == "its group cannot be read":
+        ec2.faults.fail("DescribeAutoScalingInstances", "AccessDenied")
+    world.scale_in(node.instance, timeout=3600)
+    world.run_for(3)
+    world.run_for(900, step=30)
+    assert (node.state, node.cordoned) == ("running", True)
+    assert calls(ec2, "DescribeAutoScalingInstances")
+
+
+def test_a_false_scale_in_is_undone(world, ec2):
+    node = world.add()
+    world.lead(QUIET, drainTimeout="1m")
+    hook = ec2.autoscaling.begin_termination(node.instance)
+    ec2.autoscaling.reset()
+    world.send(notices.scale_in, hook)
+    world.run_for(630, step=30)
+    assert node.cordoned
+    world.run_for(120, step=30)
+    assert node.untouched
+
+
+def test_a_second_scale_in_of_one_instance_has_its_own_hook(world, ec2):
+    node = world.add()
+    world.lead(QUIET)
+    ec2.autoscaling.begin_termination(node.instance, name="keeps it running", timeout=3600)
+    hooks = []
+    for _ in range(2):
+        hooks.append(world.scale_in(node.instance))
+        world.run_for(3)
+        world.run_for(100, step=50)
+    assert [each.result for each in hooks] == ["CONTINUE", "CONTINUE"]
+
+
+def test_one_throttled_read_of_the_timeout_is_not_remembered(world, node, ec2):
+    ec2.faults.throttle("DescribeLifecycleHooks", times=1)
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance, timeout=600)
+    world.run_for(100, step=10)
+    assert hook.heartbeats == 2
+
+
+@pytest.mark.parametrize(("code", "most"), [("Throttling", 4 * 10), ("AccessDenied", 12 * 4)])
+def test_failing_heartbeats_back_off(world, ec2, code, most):
+    nodes = [world.add() for _ in range(12)]
+    ec2.faults.fail("RecordLifecycleActionHeartbeat", code)
+    world.lead(QUIET)
+    for each in nodes:
+        each.set_volumes(["vol-1"])
+    hooks = [world.scale_in(each.instance) for each in nodes]
+    world.run_for(20)
+    assert 4 <= len(calls(ec2, "RecordLifecycleActionHeartbeat")) <= most
+    ec2.faults.clear()
+    world.run_for(35, step=5)
+    assert (min(each.heartbeats for each in hooks), world.problems()) == (1, [])
+
+
+def test_removing_the_record_withdraws_a_completion_that_has_not_landed(world, ec2):
+    node = world.add()
+    ec2.faults.fail("CompleteLifecycleAction", "InternalFailure")
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance)
+    world.run_for(3)
+    assert calls(ec2, "CompleteLifecycleAction")
+    node.annotate(RECORD, None)
+    world.leader.settle()
+    ec2.faults.clear()
+    world.run_for(20, step=5)
+    assert (hook.result, node.untouched) == (None, True)
+
+
+@pytest.mark.parametrize("why", ["the watch is down", "it has no providerID"])
+def test_a_node_that_cannot_be_seen_yet_is_drained_before_its_hook_is_completed(world, ec2, cluster, why):
+    leader = world.lead(QUIET)
+    (instance,) = ec2.launch(tags={CLUSTER_TAG: "owned"})
+    node = Member(world, ec2.describe(instance)["private_dns_name"], instance)
+    cluster.add_node(node.name)
+    node.add_pod("web")
+    if why == "the watch is down":
+        leader.given.informers.nodes.problem = "connection refused"
+    else:
+        leader.sync()
+    cluster.patch_node(node.name, {"spec": {"providerID": ec2.provider_id(instance)}})
+    hook = world.scale_in(instance)
+    for _ in range(10):
+        leader.work()
+        world.clock.advance(1)
+    assert (hook.result, len(world.queue.bodies())) == (None, 1)
+    world.run_for(2)
+    assert (hook.result, world.evicted(), world.queue.bodies()) == (None, {"web"}, [])
+
+
+def test_switching_it_off_stops_the_queue_and_the_hooks(world, node, ec2):
+    other = world.add()
+    leader = world.lead(QUIET)
+    world.scale_in(node.instance, timeout=30)
+    world.run_for(2)
+    leader.reload(world.config(QUIET, enabled=False))
+    ec2.clear_calls()
+    world.spot(other)
+    world.run_for(20, step=5)
+    assert (ec2.calls, other.cordoned) == ([], False)
+    leader.reload(world.config(QUIET))
+    world.run_for(1)
+    assert (other.cordoned, len(calls(ec2, "RecordLifecycleActionHeartbeat"))) == (True, 1)
+
+
+def test_a_new_drain_does_not_queue_behind_the_looks_at_old_ones(world, node, monkeypatch):
+    monkeypatch.setattr(InterruptionsController, "batch_size", 2)
+    old = [world.add() for _ in range(8)]
+    leader = world.lead(QUIET)
+    for each in old:
+        each.set_volumes(["vol-1"])
+        world.scale_in(each.instance)
+    world.run_for(2)
+    world.run_for(10, step=5)
+    world.clock.advance(5)
+    world.spot(node)
+    for _ in range(3):
+        leader.work()
+    assert (world.evicted(), leader.loops["interruptions"].queue.depth() > 0) == ({"web"}, True)
 
 
 class TestAKubeletsOwnRecord:

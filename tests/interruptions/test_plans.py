@@ -1,10 +1,12 @@
 """The pure plans, as tables."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
 
 from cloudctl.config.schema import Config
+from cloudctl.controllers.interruptions.burst import Burst
 from cloudctl.controllers.interruptions.intake import plan_intake
 from cloudctl.controllers.interruptions.notice import Hook, Notice
 from cloudctl.controllers.interruptions.plan import NodeFacts, may_live_on, plan_node
@@ -16,6 +18,7 @@ from cloudctl.model.node import Node
 from cloudctl.model.pod import Pod
 from cloudctl.runtime.snapshot import scope_of
 from tests.interruptions.support import RECORD
+from tests.support.clock import FakeClock
 
 T = 1_800_000_000.0
 ID = "i-0123456789abcdef0"
@@ -102,6 +105,7 @@ def test_intake(before, notice, elapsed, fate, after):
 
 WEB, SLOW = Pod("ns", "web", "1"), Pod("ns", "slow", "2", grace_period=300)
 DNS = Pod("ns", "dns", "3", is_critical=True)
+TOLERANT = Pod("ns", "tolerant", "4", created=T + 30, tolerates_cordon=True)
 BUDGET = "the disruption budget web does not allow it"
 DRAINS = {
     "ordinary pods go first": ([SPOT], [WEB, DNS], {}, 1, {WEB}, set()),
@@ -120,6 +124,14 @@ DRAINS = {
     "a recommendation deletes nothing": ([REBALANCE], [WEB], {"1": BUDGET}, 20, {WEB}, set()),
     "nor does it hasten a warning": ([REBALANCE, SPOT], [WEB], {"1": BUDGET}, 20, {WEB}, set()),
     "the earliest deadline counts": ([SCALE_IN, SPOT], [WEB], {"1": BUDGET}, 80, set(), {WEB}),
+    "a pod that tolerates the cordon, and came before the warning": (
+        [Entry("rebalance", T, T + 900), Entry("spot", T + 60, T + 180)],
+        [TOLERANT],
+        {},
+        61,
+        {TOLERANT},
+        set(),
+    ),
     "nothing once all is long past": ([SPOT], [WEB], {}, 720, set(), set()),
 }
 
@@ -148,7 +160,7 @@ RELEASES = {
 
 @pytest.mark.parametrize(("entries", "answer", "elapsed", "release"), RELEASES.values(), ids=RELEASES)
 def test_release(entries, answer, elapsed, release):
-    facts = NodeFacts(NODE, Record(ID, T, tuple(entries)))
+    facts = NodeFacts(NODE, Record(ID, T, tuple(entries)), is_leaving=False)
     assert plan_node(facts, answer, SETTINGS, T + elapsed, is_paused=False).release == release
 
 
@@ -165,3 +177,20 @@ ASKING = {
 @pytest.mark.parametrize(("node", "elapsed", "asks"), ASKING.values(), ids=ASKING)
 def test_when_ec2_is_asked(node, elapsed, asks):
     assert may_live_on(node, Record(ID, T, (SPOT,)), T + elapsed) == asks
+
+
+@pytest.mark.parametrize(
+    ("under_way", "waited"),
+    [
+        pytest.param(False, 0.25, id="after the last cordon"),
+        pytest.param(True, 10, id="for a slow one, up to a limit"),
+    ],
+)
+def test_how_long_a_drain_waits_for_cordons(under_way, waited):
+    clock = FakeClock()
+    burst = Burst(clock)
+    with burst.cordoning() if under_way else nullcontext():
+        with burst.cordoning():
+            pass
+        burst.wait()
+    assert clock.monotonic() == waited

@@ -193,9 +193,10 @@ def test_an_instance_that_is_spared_gets_its_node_back(world, ec2):
     node = world.add()
     world.lead(QUIET)
     world.spot(node)
-    world.run_for(715, step=55)
+    world.run_for(660, step=110)
     assert node.cordoned
-    world.run_for(40, step=5)
+    world.run_for(60, step=60)
+    world.run_for(35, step=5)
     assert (node.cordoned, node.excluded, node.annotations) == (False, False, {})
     assert (node.events[-1], world.history()) == ("InterruptionEnded", ["interruption", "interruption-ended"])
     assert (node.state, ec2.writes()) == ("running", [])
@@ -329,9 +330,9 @@ class TestBudgets:
             world.add_budget("second")
         world.lead(QUIET, deleteAtDeadline=True)
         world.spot(node)
-        world.run_for(60, step=10)
+        world.run_for(40, step=10)
         assert world.evicted() == set()
-        world.run_for(15, step=5)
+        world.run_for(35, step=5)
         pod = cluster.request("GET", "/api/v1/namespaces/default/pods/web")
         assert (pod["metadata"]["deletionGracePeriodSeconds"], node.events[-1]) == (40, "PodDeleted")
 
@@ -357,3 +358,16 @@ class TestPause:
         assert (node.cordoned, calls(ec2, "ReceiveMessage"), world.problems()) == (False, [], [])
         leader.resume().settle()
         assert node.cordoned
+
+    def test_a_cordon_that_a_pause_holds_back_is_no_hot_loop(self, world):
+        node = world.add()
+        leader = world.lead(QUIET)
+        world.spot(node)
+        leader.settle().pause(all_=True)
+        node.cordon(False)
+        leader.settle()
+        turns = 0
+        for _ in range(40):
+            world.clock.advance(0.1)
+            turns += leader.work()
+        assert (turns <= 1, node.cordoned) == (True, False)

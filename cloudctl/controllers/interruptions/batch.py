@@ -18,6 +18,7 @@ class InstanceFacts(NamedTuple):
     nodeless: Sequence[Notice] = ()  # the notices with a hook, if none does
     ended: Collection[Hook] = ()
     answer: Answer | None = None  # None if EC2 has not been asked
+    may_have_node: str = ""  # why it may, though none names it
 
 
 class HookPlan(NamedTuple):
@@ -49,6 +50,8 @@ def plan_instance(facts: InstanceFacts, at: Snapshot) -> InstancePlan:
             hook: why for hook, why in nodes[0].lets_go.items() if all(hook in each.lets_go for each in nodes)
         }
     plans = {hook: _plan_hook(hook, why, facts.answer, at.scope.cluster_name) for hook, why in let_go.items()}
+    if facts.may_have_node:
+        plans = {hook: HookPlan(hook, f"{hook} waits, since {facts.may_have_node}") for hook in plans}
     for each in facts.nodeless:
         if each.hook and is_expired(each, settings, at.now):
             plans[each.hook] = HookPlan(

@@ -1,7 +1,7 @@
 """What `check` finds out about the queue. It receives no message, since that would hide it."""
 
-import re
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 
 from cloudctl.aws.session import AwsSession
 from cloudctl.aws.sqs import Sqs
@@ -14,13 +14,14 @@ from cloudctl.runtime.gate import closed_gate
 _NAME = "interruption queue"
 # A change of leader, or a rollout of cloudctl, fits in this.
 SHORTEST_RETENTION = 300
+# These last through a whole Spot warning.
+FEWEST_RECEIVES = 12
 
 
 def check_queue(config: Config, session: AwsSession) -> Iterator[Finding]:
-    url = config.interruptions.queue_url
-    named = re.search(r"[/.]sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-[0-9]+)\.", url)
-    if named and named[1] != session.region:
-        detail = f"it is in {named[1]}, and AWS sends the notices in {session.region}"
+    url, (region, _, _) = config.interruptions.queue_url, config.interruptions.queue
+    if region not in ("", session.region):
+        detail = f"it is in {region}, and AWS sends the notices in {session.region}"
         yield failed(_NAME, detail, "Make the queue in the cluster's region.")
         return
     try:
@@ -38,11 +39,51 @@ def check_queue(config: Config, session: AwsSession) -> Iterator[Finding]:
         f"it can be read, and messages waiting: {attributes.get('ApproximateNumberOfMessages', 0)}. "
         "Receiving, deleting and the hooks' calls have no dry run, so they are not tested",
     )
-    if not any(
-        each in attributes.get("Policy", "") for each in ("events.amazonaws.com", "sns.amazonaws.com")
+    yield from check_settings(attributes)
+
+
+def check_settings(attributes: Mapping[str, str]) -> Iterator[Finding]:
+    """A queue that was made for another reader may have any of these."""
+    policy, delay = attributes.get("Policy", ""), int(attributes.get("DelaySeconds", 0))
+    retention = int(attributes.get("MessageRetentionPeriod", SHORTEST_RETENTION))
+    receives = int(json.loads(attributes.get("RedrivePolicy", "{}")).get("maxReceiveCount", FEWEST_RECEIVES))
+    for setting, is_wrong, detail, fix in (
+        (
+            "Policy",
+            "events.amazonaws.com" not in policy and "sns.amazonaws.com" not in policy,
+            "it does not let EventBridge or SNS send",
+            "Give it the policy and the rules that `cloudctl queue-template` prints.",
+        ),
+        (
+            "KmsMasterKeyId",
+            attributes.get("KmsMasterKeyId") == "alias/aws/sqs",
+            "EventBridge cannot send to a queue that is encrypted with alias/aws/sqs",
+            "Use SQS's own keys (SqsManagedSseEnabled).",
+        ),
+        (
+            "DelaySeconds",
+            delay > 0,
+            f"every notice is held back for {format_duration(delay)}",
+            "Set it to 0.",
+        ),
+        (
+            "MessageRetentionPeriod",
+            retention < SHORTEST_RETENTION,
+            f"it is {format_duration(retention)}, so a short outage of cloudctl loses notices",
+            "Raise it to an hour.",
+        ),
+        (
+            "RedrivePolicy",
+            receives < FEWEST_RECEIVES,
+            f"a notice is moved away after {receives} tries, which are 10 s apart",
+            f"Raise maxReceiveCount to {FEWEST_RECEIVES}, or remove it.",
+        ),
+        (
+            "FifoQueue",
+            attributes.get("FifoQueue") == "true",
+            "a notice that waits holds up all that follow it",
+            "Use a standard queue.",
+        ),
     ):
-        fix = "Give it the policy and the rules that `cloudctl queue-template` prints."
-        yield warned("interruption queue's policy", "it does not let EventBridge or SNS send", fix)
-    if (retention := int(attributes.get("MessageRetentionPeriod", SHORTEST_RETENTION))) < SHORTEST_RETENTION:
-        detail = f"it is {format_duration(retention)}, so a short outage of cloudctl loses notices"
-        yield warned("interruption queue's retention", detail, "Raise its MessageRetentionPeriod.")
+        if is_wrong:
+            yield warned(f"{_NAME}'s {setting}", detail, fix)

@@ -4,13 +4,14 @@ A drain takes minutes, and the worker must not wait for it. So each pass takes o
 again.
 """
 
-import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from cloudctl.controllers.interruptions.batch import InstanceFacts, InstancePlan, plan_instance
+from cloudctl.controllers.interruptions.burst import Burst
 from cloudctl.controllers.interruptions.decisions import decisions_of
 from cloudctl.controllers.interruptions.hooks import Hooks
 from cloudctl.controllers.interruptions.inbox import Held, Inbox
@@ -29,18 +30,14 @@ from cloudctl.model.node import Node
 from cloudctl.model.notes import Notes
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.controller import Controller, PreviewKeys
-from cloudctl.runtime.queue import WorkQueue
+from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source
 from cloudctl.runtime.threads import chunks, in_parallel
-from cloudctl.runtime.worker import After, NextTick, Outcome, Postpone, Retry
+from cloudctl.runtime.worker import After, Done, NextTick, Outcome, Postpone, Retry
 
-# A burst of notices is over once no cordon has been tried for this long.
-QUIET = 0.25
-# Drains wait at most this long for a burst to be over.
-LONGEST_BURST = 10.0
-# Each draining Node costs a list of its pods, so with many of them each is looked at less often.
-LISTS_PER_SECOND = 50
+# Each look at a drain lists its pods and repeats its refused evictions. So many drains share this rate.
+REQUESTS_PER_SECOND = 50
 # With more drains than this, those lists come from the API server's cache.
 FEW_DRAINS = 10
 
@@ -83,13 +80,12 @@ class InterruptionsController(Controller[Seen, Plan]):
         self._wakes = wakes
         self._reader = reader
         self._steps = steps
-        self._clock = clock
+        self._burst = Burst(clock)
         self._lock = threading.Lock()
         # These three are by instance ID. The first two then go by Node name.
         self._drains: dict[str, Mapping[str, DrainMemory]] = {}
         self._reasons: dict[str, Mapping[str, str]] = {}
         self._known: set[str] = set()  # those whose record this leader wrote, or found when it took over
-        self._burst_began = self._cordoned_at = -math.inf
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
         self._queue = queue
@@ -111,20 +107,12 @@ class InterruptionsController(Controller[Seen, Plan]):
             if (instance_id := key.removeprefix(INTAKE)) != key
         }
         if instance_ids := [key for key in keys if key not in seen]:
-            self._wait_for_cordons()
+            self._burst.wait()
             with self._lock:
                 drains = {each: self._drains.get(each, {}) for each in instance_ids}
                 is_burst = max(len(drains), len(self._drains)) > FEW_DRAINS
             seen |= self._reader.read(drains, at, is_burst)
         return seen
-
-    def _wait_for_cordons(self) -> None:
-        """A pod that is evicted before the burst's last cordon could be put on a Node that is going too."""
-        while (
-            left := min(self._cordoned_at + QUIET, self._burst_began + LONGEST_BURST)
-            - self._clock.monotonic()
-        ) > 0:
-            self._clock.sleep(left)
 
     def plan(self, seen: Seen, at: Snapshot) -> dict[str, Plan]:
         plans: dict[str, Plan] = {}
@@ -140,11 +128,11 @@ class InterruptionsController(Controller[Seen, Plan]):
         return plans
 
     def record(self, keys: list[str], plans: Mapping[str, Plan], at: Snapshot) -> dict[str, Outcome]:
-        outcomes: dict[str, Outcome] = {}
-        for key, plan in plans.items():
-            if isinstance(plan, Intake):
-                continue
-            with self._lock:
+        instances = {key: each for key, each in plans.items() if isinstance(each, InstancePlan)}
+        if not instances:
+            return {}
+        with self._lock:
+            for key, plan in instances.items():
                 if plan.nodes:
                     self._reasons[key] = {each.node.name: each.reason for each in plan.nodes}
                     self._drains[key] = {each.node.name: each.memory for each in plan.nodes}
@@ -152,17 +140,10 @@ class InterruptionsController(Controller[Seen, Plan]):
                     self._reasons.pop(key, None)
                     self._drains.pop(key, None)
                     self._known.discard(key)
-                slowest = min(len(self._drains) / LISTS_PER_SECOND, BLOCKED_PERIOD)
-            delays = [each.look_again_in for each in plan.nodes if each.look_again_in is not None]
-            delays += (BLOCKED_PERIOD for each in plan.hooks if not (each.fate or each.complete))
-            delay = min(delays, default=IDLE_PERIOD)
-            if error := plan.error:
-                outcomes[key] = Retry(error, at_most=BLOCKED_PERIOD)
-            elif delay < IDLE_PERIOD:
-                outcomes[key] = After(max(delay, slowest))
-            elif delays or any(not each.fate for each in plan.hooks):
-                outcomes[key] = NextTick(IDLE_PERIOD)
-        return outcomes
+            requests = sum(
+                1 + len(each.refusals) for drains in self._drains.values() for each in drains.values()
+            )
+        return {key: _next_look(plan, requests / REQUESTS_PER_SECOND) for key, plan in instances.items()}
 
     def apply(self, plans: Mapping[str, Plan], at: Snapshot) -> dict[str, Outcome]:
         intakes = {key: each for key, each in plans.items() if isinstance(each, Intake)}
@@ -188,20 +169,10 @@ class InterruptionsController(Controller[Seen, Plan]):
         )
 
     def _take_in(self, intake: Intake) -> None:
-        if not intake.plan.cordons:
-            return self._steps.take_in(intake.plan, intake.held)
-        self._note_cordon()
-        self._steps.take_in(intake.plan, intake.held)
-        self._note_cordon()
-        self._known.add(intake.plan.instance_id)
-        return None
-
-    def _note_cordon(self) -> None:
-        with self._lock:
-            now = self._clock.monotonic()
-            if now > self._cordoned_at + QUIET:
-                self._burst_began = now
-            self._cordoned_at = now
+        with self._burst.cordoning() if intake.plan.cordons else nullcontext():
+            self._steps.take_in(intake.plan, intake.held)
+        if intake.plan.cordons:
+            self._known.add(intake.plan.instance_id)
 
     def keys_to_preview(self, at: Snapshot) -> PreviewKeys:
         nodes = [node for node in self._cache.all() if at.only_about in (None, node.name)]
@@ -215,6 +186,21 @@ class InterruptionsController(Controller[Seen, Plan]):
         others = {node.name for node in self._cache.claiming(key) if at.scope.covers(node)}
         others -= {each.about for each in decided}
         return decided + [Decision(name, "the Node has no interruption notice") for name in sorted(others)]
+
+
+def _next_look(plan: InstancePlan, round_time: float) -> Outcome:
+    """`round_time` is how long one look at every drain should take."""
+    if plan.error:
+        return Retry(plan.error, at_most=BLOCKED_PERIOD)
+    delays = [each.look_again_in for each in plan.nodes if each.look_again_in is not None]
+    delays += (IDLE_PERIOD if each.complete else BLOCKED_PERIOD for each in plan.hooks if not each.fate)
+    if not delays:
+        return Done()
+    if min(delays) >= IDLE_PERIOD:
+        return NextTick(IDLE_PERIOD)
+    slowest = BLOCKED_PERIOD if any(each.is_urgent for each in plan.nodes) else IDLE_PERIOD
+    # A new drain must not queue behind the repeated looks at old ones.
+    return After(max(min(delays), min(round_time, slowest)), Priority.BULK)
 
 
 def _attempt_all(writes: Mapping[str, Callable[[], None]]) -> dict[str, Outcome]:

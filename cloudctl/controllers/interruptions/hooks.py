@@ -5,14 +5,15 @@ It runs on a timer of its own, so that a long drain delays no heartbeat and a si
 
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import structlog
 
 from cloudctl.aws.autoscaling import AutoScaling
 from cloudctl.controllers.interruptions.notice import Hook
-from cloudctl.model.errors import ApiError, WriteRefused
+from cloudctl.model.errors import ApiError, Denied, Throttled, WriteRefused
+from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.runtime.threads import in_parallel
@@ -23,7 +24,9 @@ log = structlog.get_logger(controller="interruptions")
 SHORTEST_TIMEOUT = 30.0
 # A change of leader must fit between a heartbeat and the timeout.
 SHARE_OF_TIMEOUT = 1 / 5
-AFTER_FAILURE = 3.0
+BACKOFF = Backoff(first=2.0, limit=30.0)
+AFTER_THROTTLE = 2.0
+TIMEOUTS_KEPT = 600.0
 # A worker renews a request, or reads a result, well within this time.
 REMEMBERED = 60.0
 
@@ -33,6 +36,22 @@ _Action: TypeAlias = tuple[str, Hook]  # with the instance's ID
 class _Request(NamedTuple):
     made: float
     on_completed: Callable[[], None]
+
+
+class _Call(NamedTuple):
+    action: _Action
+    completes: bool  # or else it is a heartbeat
+
+
+class _Try(NamedTuple):
+    due: float = 0.0
+    failures: int = 0
+    error: str = ""
+
+
+class _Timeouts(NamedTuple):
+    by_hook: Mapping[str, float]
+    until: float
 
 
 class Hooks:
@@ -45,15 +64,16 @@ class Hooks:
         self._deadlines: dict[str, Mapping[Hook, float]] = {}  # by instance ID
         self._requests: dict[_Action, _Request] = {}
         self._ended: dict[_Action, float] = {}
-        # Only the timer changes these. A heartbeat and a completion each have their own time and error.
-        self._due: dict[tuple[_Action, bool], float] = {}
-        self._errors: dict[tuple[_Action, bool], str] = {}
-        self._timeouts: dict[str, Mapping[str, float]] = {}  # by group, and then by hook
+        # Only the timer changes these.
+        self._tries: dict[_Call, _Try] = {}
+        self._timeouts: dict[str, _Timeouts] = {}  # by group
+        self._throttled_until = 0.0
 
     def keep_waiting(self, instance_id: str, deadlines: Mapping[Hook, float]) -> None:
         """Replaces the hooks of the instance that get heartbeats, each until its deadline."""
         with self._lock:
-            self._deadlines.pop(instance_id, None)
+            for hook in self._deadlines.pop(instance_id, {}).keys() - deadlines.keys():
+                self._requests.pop((instance_id, hook), None)
             if deadlines:
                 self._deadlines[instance_id] = deadlines
 
@@ -67,67 +87,80 @@ class Hooks:
             return (instance_id, hook) in self._ended
 
     def problems(self) -> list[str]:
-        return sorted(self._errors.values())[:1]
+        return sorted(each.error for each in self._tries.copy().values() if each.error)[:1]
 
     def send(self, at: Snapshot) -> list[str]:
         """Makes the calls that are due. Returns the instances of the hooks that have now ended."""
+        requests, beating = self._wanted(at)
+        wanted = [*(_Call(each, True) for each in requests), *(_Call(each, False) for each in beating)]
+        self._tries = {each: self._tries.get(each, _Try()) for each in wanted}
+        if at.monotonic < self._throttled_until:
+            return []
+        # A throttle ends the pass, so completions go first, and then what has waited longest.
+        due = [each for each in wanted if at.monotonic >= self._tries[each].due]
+        due.sort(key=lambda each: (not each.completes, self._tries[each].due))
+        throttled = threading.Event()
+        ended = []
+        for call, result in zip(due, in_parallel(partial(self._call, throttled), due, width=4), strict=True):
+            instance_id, hook = call.action
+            if isinstance(result, ApiError):
+                self._note_failure(call, result, at.monotonic)
+            elif result and not call.completes:
+                self._tries[call] = _Try(at.monotonic + self._timeout(hook, at.monotonic) * SHARE_OF_TIMEOUT)
+            elif result is not None:
+                with self._lock:
+                    self._ended[call.action] = self._clock.monotonic()
+                    self._requests.pop(call.action, None)
+                self._tries[call] = _Try()
+                ended.append(instance_id)
+                if result:
+                    requests[call.action].on_completed()
+        if throttled.is_set():
+            self._throttled_until = self._clock.monotonic() + AFTER_THROTTLE
+        return ended
+
+    def _wanted(self, at: Snapshot) -> tuple[dict[_Action, _Request], list[_Action]]:
+        """The hooks to complete, and those to keep waiting."""
+        oldest = at.monotonic - REMEMBERED
+        self._timeouts = {group: each for group, each in self._timeouts.items() if each.until > at.monotonic}
         with self._lock:
-            oldest = at.monotonic - REMEMBERED
             self._ended = {each: when for each, when in self._ended.items() if when > oldest}
             self._requests = {each: asked for each, asked in self._requests.items() if asked.made > oldest}
-            requests = dict(self._requests)
-            wanted = [(each, True) for each in requests] + [
-                (each, False)
+            waiting = (
+                (instance_id, hook)
                 for instance_id, deadlines in self._deadlines.items()
                 for hook, deadline in deadlines.items()
                 if at.now < deadline
-                and (each := (instance_id, hook)) not in requests
-                and each not in self._ended
-            ]
-        self._due = {each: self._due.get(each, 0.0) for each in wanted}
-        errors = {each: error for each, error in self._errors.items() if each in self._due}
-        due = [each for each in wanted if at.monotonic >= self._due[each]]
-        ended = []
-        for call, result in zip(due, in_parallel(self._call, due, width=4), strict=True):
-            (instance_id, hook), completes = action, _ = call
-            had_failed = errors.pop(call, None)
-            self._due[call] = at.monotonic + AFTER_FAILURE
-            if isinstance(result, ApiError):
-                errors[call] = (
-                    f"cannot {'complete' if completes else 'send a heartbeat for'} {hook}: {result}"
-                )
-                if not had_failed:
-                    log.warning("will try again", instance=instance_id, error=errors[call])
-            elif result and not completes:
-                self._due[call] = at.monotonic + self._timeout(hook) * SHARE_OF_TIMEOUT
-            elif result is not None:
-                with self._lock:
-                    self._ended[action] = self._clock.monotonic()
-                    self._requests.pop(action, None)
-                ended.append(instance_id)
-                if result:
-                    requests[action].on_completed()
-        self._errors = errors
-        groups = {hook.group for (_, hook), _ in wanted}
-        self._timeouts = {group: each for group, each in self._timeouts.items() if group in groups}
-        return ended
-
-    def _call(self, call: tuple[_Action, bool]) -> bool | ApiError | None:
-        """Whether the hook was still waiting. None if this process may not write."""
-        (instance_id, hook), completes = call
-        try:
-            return (self._autoscaling.complete if completes else self._autoscaling.heartbeat)(
-                *hook, instance_id
             )
+            beating = [each for each in waiting if each not in self._requests and each not in self._ended]
+            return dict(self._requests), beating
+
+    def _call(self, throttled: threading.Event, call: _Call) -> bool | ApiError | None:
+        """Whether the hook was still waiting. None if the call was not made."""
+        instance_id, hook = call.action
+        send = self._autoscaling.complete if call.completes else self._autoscaling.heartbeat
+        try:
+            return None if throttled.is_set() else send(*hook, instance_id)
         except WriteRefused:
             return None
         except ApiError as error:
+            if isinstance(error, Throttled):
+                throttled.set()
             return error
 
-    def _timeout(self, hook: Hook) -> float:
+    def _note_failure(self, call: _Call, error: ApiError, now: float) -> None:
+        (instance_id, hook), failures = call.action, self._tries[call].failures
+        text = f"cannot {'complete' if call.completes else 'send a heartbeat for'} {hook}: {error}"
+        self._tries[call] = _Try(now + BACKOFF.delay(failures), failures + 1, text)
+        if not failures:
+            log.warning("will try again", instance=instance_id, error=text)
+
+    def _timeout(self, hook: Hook, now: float) -> float:
         """Auto Scaling allows few calls, so a large scale-in must get no more heartbeats than it needs."""
         if hook.group not in self._timeouts:
-            self._timeouts[hook.group] = {}
-            with suppress(ApiError):
-                self._timeouts[hook.group] = self._autoscaling.hook_timeouts(hook.group)
-        return self._timeouts[hook.group].get(hook.name, SHORTEST_TIMEOUT)
+            try:
+                known = _Timeouts(self._autoscaling.hook_timeouts(hook.group), now + TIMEOUTS_KEPT)
+            except ApiError as error:
+                known = _Timeouts({}, now + (TIMEOUTS_KEPT if isinstance(error, Denied) else AFTER_THROTTLE))
+            self._timeouts[hook.group] = known
+        return self._timeouts[hook.group].by_hook.get(hook.name, SHORTEST_TIMEOUT)

@@ -12,6 +12,9 @@ from cloudctl.model.scope import Scope
 # AWS's own deadlines are two minutes off. One that is much further is not believed.
 FURTHEST_DEADLINE = 3600.0
 
+# Once a hook has ended, a notice that is this much newer is of another scale-in, as from a warm pool.
+SAME_HOOK_WITHIN = 30.0
+
 
 class Cordon(NamedTuple):
     node: Node
@@ -85,7 +88,7 @@ def _with(record: Record, entry: Entry, now: float) -> Record:
     """One notice can come by several ways, with times that differ. So its kind and its hook identify it."""
     standing = [each for each in record.entries if each.stands(now)]
     same = next((each for each in standing if (each.kind, each.hook) == (entry.kind, entry.hook)), None)
-    if same and entry.time <= same.deadline:
+    if same and entry.time <= (same.time + SAME_HOOK_WITHIN if same.hook_ended else same.deadline):
         if entry.deadline >= same.deadline:
             return record
         entry = entry._replace(hook_ended=same.hook_ended)

@@ -1,8 +1,19 @@
 """The metrics of interruptions."""
 
+from typing import get_args
+
+from cloudctl.controllers.interruptions.notice import Fate, Kind
 from cloudctl.runtime.telemetry import Metrics
 
 _DELAY_SECONDS = (0.25, 0.5, 1, 2, 5, 10, 20, 30, 60, 90, 120, 300)
+_OF_A_NOTICE: tuple[Fate, ...] = ("accepted", "duplicate", "not_ours", "expired", "invalid")
+_FATES: dict[Kind, tuple[Fate, ...]] = {
+    "scale_in": (*_OF_A_NOTICE, "completed"),
+    "rebalance": (*_OF_A_NOTICE, "reported"),
+    "state_change": ("passed_on", "not_ours", "invalid"),
+    "health": ("passed_on", "not_ours", "ignored", "invalid"),
+    "other": ("ignored", "invalid"),
+}
 
 
 class InterruptionMetrics:
@@ -10,6 +21,10 @@ class InterruptionMetrics:
         self.notices = metrics.counter(
             "cloudctl_interruption_notices_total", "Messages taken from the queue.", "kind", "outcome"
         )
+        # Prometheus sees no increase in a series' first sample, and notices are rare.
+        for kind in get_args(Kind):
+            for fate in _FATES.get(kind, _OF_A_NOTICE):
+                self.notices.labels(kind, fate)
         self.cordon_delay = metrics.histogram(
             "cloudctl_interruption_cordon_delay_seconds",
             "From a notice's own time to the cordon.",

@@ -19,6 +19,8 @@ from cloudctl.model.pod import Pod
 VOLUME_TIMEOUT = 120.0
 # How often a Node is looked at: while its pods stop, while a budget refuses one, and otherwise.
 BUSY_PERIOD, BLOCKED_PERIOD, IDLE_PERIOD = 1.0, 5.0, 30.0
+# A drain whose deadline is this near keeps its pace, however many others there are.
+URGENT_WITHIN = 150.0
 # A pod must be told to stop this long before its grace period would reach the deadline.
 MARGIN = 10.0
 # A Node stays Ready for about this long after its instance has gone.
@@ -33,6 +35,8 @@ class NodeFacts(NamedTuple):
     # Read only while it `is_draining`.
     pods: Sequence[Pod] | ApiError = ()
     memory: DrainMemory = DrainMemory()
+    # Read only once it `depends_on_group`.
+    is_leaving: bool | ApiError | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class NodePlan:
     is_drained: bool = False
     # AWS may not take the instance at all, so a plain pause stops the drain.
     is_optional: bool = False
+    is_urgent: bool = False
     # The hooks that need not wait for this Node any longer, each with the reason.
     lets_go: Mapping[Hook, str] = field(default_factory=dict)
     memory: DrainMemory = field(default_factory=DrainMemory)
@@ -76,12 +81,22 @@ def may_live_on(node: Node, record: Record, now: float) -> bool:
     return not lead.stands(now) or (node.is_ready and (has_turned_ready or now > lead.deadline + READY_LAG))
 
 
+def depends_on_group(record: Record, now: float) -> bool:
+    """A hook, ours or another tool's, can keep a doomed instance running for hours. Only its group knows."""
+    return any(each.hook for each in record.entries) and not any(each.stands(now) for each in record.entries)
+
+
 def would_free_a_hook(facts: NodeFacts, pods: Sequence[Pod], now: float) -> bool:
     """Whether a hook waits for the Node, and none of these pods holds it up."""
     node, record = facts.node, facts.record
     if not (isinstance(record, Record) and any(each.waiting_hook for each in record.entries)):
         return False
-    return not blocking_pods(node, pods, Drain(record.cordoned_at, 0.0, VOLUME_TIMEOUT, facts.memory), now)
+    return not blocking_pods(node, pods, _drain_of(record, facts.memory, now), now)
+
+
+def _drain_of(record: Record, memory: DrainMemory, now: float) -> Drain:
+    """A recommendation may have cordoned the Node long before its drain begins."""
+    return Drain(max(record.cordoned_at, leading_entry(record, now).time), 0.0, VOLUME_TIMEOUT, memory)
 
 
 def plan_node(
@@ -93,7 +108,7 @@ def plan_node(
     if isinstance(record, Unusable):
         why = f"the annotation {INTERRUPTION_ANNOTATION} {record.why}, so the Node is left as it is"
         return NodePlan(node, why, is_doubtful=True)
-    if spared := _why_spared(node, record, answer, now):
+    if spared := _why_spared(facts, record, answer, now):
         return NodePlan(node, spared, record, release=True)
     lead = leading_entry(record, now)
     timed_out = {
@@ -105,10 +120,14 @@ def plan_node(
         node, str(lead), record, lets_go=timed_out, memory=facts.memory, look_again_in=IDLE_PERIOD
     )
     if not lead.stands(now):
-        error = answer.error if isinstance(answer, Unknown) else None
-        return replace(plan, reason=f"{lead}; the cordon stays until EC2 shows it running", error=error)
+        failure = answer.error if isinstance(answer, Unknown) else facts.is_leaving
+        until = "its group has finished with it" if facts.is_leaving else "EC2 shows it running"
+        error = failure if isinstance(failure, ApiError) else None
+        return replace(plan, reason=f"{lead}; the cordon stays until {until}", error=error)
     if not node.unschedulable:
-        return replace(plan, reason=f"{lead}; the Node is not cordoned", cordon=True, look_again_in=0.0)
+        return replace(
+            plan, reason=f"{lead}; the Node is not cordoned", cordon=True, look_again_in=BLOCKED_PERIOD
+        )
     if not is_draining(record, settings, now):
         return replace(plan, reason=f"{lead}; cordoned, and not drained")
     if is_paused and lead.kind == "rebalance":
@@ -120,13 +139,14 @@ def plan_node(
     return _plan_drain(plan, record, facts.pods, settings, now)
 
 
-def _why_spared(node: Node, record: Record, answer: Answer | None, now: float) -> str:
+def _why_spared(facts: NodeFacts, record: Record, answer: Answer | None, now: float) -> str:
     if not (isinstance(answer, Instance) and answer.state == "running"):
         return ""
     # EC2 renews the launch time at each start. The other two times are cut to the second.
-    if answer.launched > max(node.created, *(each.time for each in record.entries)) + 1:
+    if answer.launched > max(facts.node.created, *(each.time for each in record.entries)) + 1:
         return "the instance is back after a stop"
-    if not any(each.stands(now) for each in record.entries):
+    may_be_leaving = depends_on_group(record, now) and facts.is_leaving is not False
+    if not (may_be_leaving or any(each.stands(now) for each in record.entries)):
         return f"the instance still runs {format_duration(SPARED_AFTER)} after its deadline"
     return ""
 
@@ -135,7 +155,7 @@ def _plan_drain(
     plan: NodePlan, record: Record, pods: Sequence[Pod], settings: InterruptionsConfig, now: float
 ) -> NodePlan:
     lead = leading_entry(record, now)
-    drain = Drain(record.cordoned_at, 0.0, VOLUME_TIMEOUT, plan.memory)
+    drain = _drain_of(record, plan.memory, now)
     step = next_step(plan.node, pods, drain, now)
     if not step.waits_for:
         hooks = {hook: "the Node is drained" for each in record.entries if (hook := each.waiting_hook)}
@@ -157,6 +177,7 @@ def _plan_drain(
         evict=tuple(evict),
         delete=tuple(delete),
         is_optional=lead.kind == "rebalance",
+        is_urgent=lead.kind != "rebalance" and lead.deadline - now < URGENT_WITHIN,
         memory=step.memory,
         look_again_in=min((period, *(each for each in coming if each > 0))),
     )

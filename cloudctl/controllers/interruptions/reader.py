@@ -1,25 +1,42 @@
 """Reads what the plan needs for the instances of a batch."""
 
 from collections.abc import Mapping
+from functools import partial
 
 from cloudctl.controllers.interruptions.batch import InstanceFacts
 from cloudctl.controllers.interruptions.hooks import Hooks
 from cloudctl.controllers.interruptions.inbox import Inbox
-from cloudctl.controllers.interruptions.instances import InstanceReader
+from cloudctl.controllers.interruptions.instances import InstanceReader, Question
 from cloudctl.controllers.interruptions.nodes import InterruptedNodes
-from cloudctl.controllers.interruptions.plan import NodeFacts, is_draining, may_live_on, would_free_a_hook
+from cloudctl.controllers.interruptions.plan import (
+    NodeFacts,
+    depends_on_group,
+    is_draining,
+    may_live_on,
+    would_free_a_hook,
+)
 from cloudctl.controllers.interruptions.record import Record, has_traces, record_on
 from cloudctl.drain.plan import DrainMemory
 from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import ApiError
+from cloudctl.model.instance import Answer, Instance
+from cloudctl.model.node import Node
+from cloudctl.runtime.informer import Informer
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.runtime.threads import in_parallel
 
 
 class FactReader:
     def __init__(
-        self, nodes: InterruptedNodes, pods: PodApi, inbox: Inbox, hooks: Hooks, instances: InstanceReader
+        self,
+        informer: Informer[Node],
+        nodes: InterruptedNodes,
+        pods: PodApi,
+        inbox: Inbox,
+        hooks: Hooks,
+        instances: InstanceReader,
     ) -> None:
+        self._informer = informer
         self._nodes = nodes
         self._pods = pods
         self._inbox = inbox
@@ -30,47 +47,69 @@ class FactReader:
         self, drains: Mapping[str, Mapping[str, DrainMemory]], at: Snapshot, is_burst: bool
     ) -> dict[str, InstanceFacts]:
         """`drains` has what is remembered for each instance's Nodes, by their names."""
-        facts: dict[str, InstanceFacts] = {}
-        zones: dict[str, str] = {}  # of the instances that EC2 is to be asked about
-        for_state: set[str] = set()
-        for instance_id, memories in drains.items():
-            claimants = self._nodes.claiming(instance_id)
-            nodeless = [] if claimants else [each.notice for each in self._inbox.of(instance_id)]
-            hooks = [each.hook for each in nodeless if each.hook]
-            zones |= {instance_id: ""} if hooks else {}
-            nodes = []
-            for node, named in at.scope.covered(filter(has_traces, claimants)):
-                record = record_on(node, instance_id)
-                nodes.append(NodeFacts(node, record, memory=memories.get(node.name, DrainMemory())))
-                if isinstance(record, Record):
-                    hooks += filter(None, (each.waiting_hook for each in record.entries))
-                    for_state |= {instance_id} if may_live_on(node, record, at.now) else set()
-                    zones |= dict([named]) if hooks or instance_id in for_state else {}
-            ended = [hook for hook in hooks if self._hooks.has_ended(instance_id, hook)]
-            facts[instance_id] = InstanceFacts(nodes, len(claimants), nodeless, ended)
-
-        def with_pods(each: NodeFacts) -> NodeFacts:
-            try:
-                pods = self._pods.on_node(each.node.name, cached=is_burst)
-                # A pod that the cache lacks is evicted at the next look, but a completed hook is final.
-                if is_burst and would_free_a_hook(each, pods, at.now):
-                    pods = self._pods.on_node(each.node.name)
-                return each._replace(pods=pods)
-            except ApiError as error:
-                return each._replace(pods=error)
-
+        known = {
+            instance_id: self._from_memory(instance_id, drains[instance_id], at) for instance_id in drains
+        }
+        readings = self._instances.latest({each: asked for each, (_, asked) in known.items() if asked}, at)
         draining = [
             each
-            for known in facts.values()
-            for each in known.nodes
+            for facts, _ in known.values()
+            for each in facts.nodes
             if isinstance(each.record, Record) and is_draining(each.record, at.config.interruptions, at.now)
         ]
-        listed = {each.node.name: each for each in in_parallel(with_pods, draining)}
-        answers = self._instances.answers(zones, for_state, at)
-        return {
-            instance_id: known._replace(
-                nodes=[listed.get(each.node.name, each) for each in known.nodes],
-                answer=answers.get(instance_id),
-            )
-            for instance_id, known in facts.items()
+        listed = {
+            each.node.name: each for each in in_parallel(partial(self._with_pods, is_burst, at.now), draining)
         }
+        whole = {}
+        for instance_id, (facts, _) in known.items():
+            answer, is_leaving = readings.get(instance_id) or (None, None)
+            whole[instance_id] = facts._replace(
+                nodes=[
+                    listed.get(each.node.name, each)._replace(is_leaving=is_leaving) for each in facts.nodes
+                ],
+                answer=answer,
+                may_have_node=self._why_it_may_have_a_node(answer) if facts.nodeless else "",
+            )
+        return whole
+
+    def _from_memory(
+        self, instance_id: str, memories: Mapping[str, DrainMemory], at: Snapshot
+    ) -> tuple[InstanceFacts, Question | None]:
+        claimants = self._nodes.claiming(instance_id)
+        nodeless = [] if claimants else [each.notice for each in self._inbox.of(instance_id)]
+        hooks = [each.hook for each in nodeless if each.hook]
+        nodes, question = [], Question()
+        for node, (_, zone) in at.scope.covered(filter(has_traces, claimants)):
+            record = record_on(node, instance_id)
+            nodes.append(NodeFacts(node, record, memory=memories.get(node.name, DrainMemory())))
+            if isinstance(record, Record):
+                hooks += filter(None, (each.waiting_hook for each in record.entries))
+                question = Question(
+                    zone,
+                    question.of_state or may_live_on(node, record, at.now),
+                    question.of_group or depends_on_group(record, at.now),
+                )
+        ended = [hook for hook in hooks if self._hooks.has_ended(instance_id, hook)]
+        return InstanceFacts(
+            nodes, len(claimants), nodeless, ended
+        ), question if hooks or question.of_state else None
+
+    def _with_pods(self, cached: bool, now: float, facts: NodeFacts) -> NodeFacts:
+        try:
+            pods = self._pods.on_node(facts.node.name, cached=cached)
+            # A pod that the cache lacks is evicted at the next look, but a completed hook is final.
+            if cached and would_free_a_hook(facts, pods, now):
+                pods = self._pods.on_node(facts.node.name)
+            return facts._replace(pods=pods)
+        except ApiError as error:
+            return facts._replace(pods=error)
+
+    def _why_it_may_have_a_node(self, answer: Answer | None) -> str:
+        if self._informer.problem:
+            return "the list of Nodes may be out of date"
+        dns_name = answer.private_dns_name if isinstance(answer, Instance) else ""
+        names = (dns_name, dns_name.partition(".")[0], answer.id if isinstance(answer, Instance) else "")
+        namesakes = (
+            node for name in names if (node := self._informer.cache.get(name)) and not node.provider_id
+        )
+        return next((f"Node {node.name} has no providerID, and is named after it" for node in namesakes), "")

@@ -51,10 +51,11 @@ class InterruptionsConfig(ControllerSection):
     )
 
     @property
-    def queue(self) -> tuple[str, str]:
-        """Its account and its name."""
+    def queue(self) -> tuple[str, str, str]:
+        """Its region, which is empty if the URL names none; its account; and its name."""
+        region = re.search(r"[/.]sqs(?:-fips)?\.([a-z]+(?:-[a-z]+)+-[0-9]+)\.", self.queue_url)
         account, name = self.queue_url.split("/")[-2:]
-        return account, name
+        return region[1] if region else "", account, name
 
     def _conflicts(self) -> Iterator[ConfigProblem]:
         if self.enabled and not self.queue_url:

@@ -18,6 +18,7 @@ from cloudctl.controllers.interruptions.steps import Steps
 from cloudctl.controllers.interruptions.wakes import Wakes
 from cloudctl.controllers.spec import Dependencies, Spec
 from cloudctl.kube.events import Reporter
+from cloudctl.model.errors import WriteRefused
 from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
 from cloudctl.model.permissions import Access, Grant, Iam
 
@@ -26,28 +27,43 @@ def _build(given: Dependencies) -> InterruptionsController:
     cache, clock, metrics = given.informers.node_cache, given.clock, InterruptionMetrics(given.metrics)
     nodes = InterruptedNodes(cache, given.node_api)
     given.informers.nodes.subscribe(nodes.on_change)
-    inbox, instances = Inbox(metrics.notices), InstanceReader(given.ec2)
-    hooks = Hooks(AutoScaling(given.aws, given.gates.write), clock)
-    sqs = Sqs(given.aws, given.config.interruptions.queue_url, given.gates.write)
+
+    def gate() -> None:
+        """The sources write outside any batch, where the driver cannot stop them after a reload."""
+        if not given.live.snapshot().config.interruptions.enabled:
+            raise WriteRefused("interruptions has been switched off")
+        given.gates.write()
+
+    autoscaling = AutoScaling(given.aws, gate)
+    inbox, instances = Inbox(metrics.notices), InstanceReader(given.ec2, autoscaling)
+    hooks = Hooks(autoscaling, clock)
+    sqs = Sqs(given.aws, given.config.interruptions.queue_url, gate)
     health = QueueHealth(metrics.queue_failing)
     wakes = Wakes(given.informers, sqs, inbox, health, hooks, instances, given.hints, given.account, clock)
     reporter = Reporter(given.events, "interruptions")
     steps = Steps(nodes, given.transport, given.gates, inbox, hooks, reporter, given.history, metrics)
-    reader = FactReader(nodes, given.pods, inbox, hooks, instances)
+    reader = FactReader(given.informers.nodes, nodes, given.pods, inbox, hooks, instances)
     return InterruptionsController(cache, nodes, inbox, hooks, wakes, reader, steps, clock)
 
 
 def _iam(config: Config, previous: Config | None) -> Iam:
-    account, name = config.interruptions.queue
+    region, account, name = config.interruptions.queue
     hook_calls = ["CompleteLifecycleAction", "RecordLifecycleActionHeartbeat"]
     groups = "autoScalingGroup:*:autoScalingGroupName/*"
     return Iam(
         reads=["DescribeInstances"],
         grants=[
             # DeleteMessage allows the batch call too. Only `check` reads the attributes.
-            Grant("Notices", "sqs", ["ReceiveMessage", "DeleteMessage", "GetQueueAttributes"], name, account),
+            Grant(
+                "Notices",
+                "sqs",
+                ["ReceiveMessage", "DeleteMessage", "GetQueueAttributes"],
+                name,
+                account,
+                region,
+            ),
             Grant("Hooks", "autoscaling", hook_calls, groups, needs_cluster_tag=True),
-            Grant("HookTimeouts", "autoscaling", ["DescribeLifecycleHooks"]),
+            Grant("ReadGroups", "autoscaling", ["DescribeLifecycleHooks", "DescribeAutoScalingInstances"]),
         ],
     )
 

@@ -18,8 +18,9 @@ from cloudctl.drain.plan import DrainMemory
 from cloudctl.kube.events import Reporter
 from cloudctl.kube.pods import PodApi
 from cloudctl.kube.transport import Transport
+from cloudctl.model import added
 from cloudctl.model.errors import ApiError, WriteRefused
-from cloudctl.model.node import Node
+from cloudctl.model.node import ADDED_ANNOTATION, Node
 from cloudctl.model.pod import Pod
 from cloudctl.runtime.gate import Gates
 from cloudctl.runtime.threads import in_parallel
@@ -111,7 +112,10 @@ class Steps:
             node, record = planned.node, planned.record
             if planned.release:
                 self._nodes.save(node, None)
-                message = f"{instance_id}: {planned.reason}; took off what the notice put on the Node"
+                undone = "took off what the notice put on the Node"
+                if not added.can_record(node):
+                    undone = f"any cordon stays, since the annotation {ADDED_ANNOTATION} cannot be read"
+                message = f"{instance_id}: {planned.reason}; {undone}"
                 self._reporter.say(node, "InterruptionEnded", message, occasion=node.resource_version)
                 # A kubelet can write records again and again, to push all else out of the history.
                 if is_known:

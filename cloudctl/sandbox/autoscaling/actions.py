@@ -32,6 +32,8 @@ def answer(service: AutoScaling, action: str, parameters: Parameters) -> HttpRes
         service.complete(*_lifecycle_action(parameters), result)
     elif action == "DescribeLifecycleHooks":
         content = _describe_hooks(service, parameters)
+    elif action == "DescribeAutoScalingInstances":
+        content = _describe_instances(service, parameters)
     else:
         raise ServiceError("InvalidAction", f"The sandbox's Auto Scaling has no action {action}.")
     metadata = f"<ResponseMetadata><RequestId>{uuid.uuid4()}</RequestId></ResponseMetadata>"
@@ -72,6 +74,23 @@ def _describe_hooks(service: AutoScaling, parameters: Parameters) -> str:
         if name in names or not names
     )
     return f"<LifecycleHooks>{''.join(f'<member>{member}</member>' for member in members)}</LifecycleHooks>"
+
+
+def _describe_instances(service: AutoScaling, parameters: Parameters) -> str:
+    """The sandbox's groups know only the instances that wait on a hook."""
+    ids = [value for key, value in parameters.items() if key.startswith("InstanceIds.member.")]
+    if len(ids) > 50:
+        raise ServiceError(
+            "ValidationError", "The number of instance ids that may be passed in is limited to 50"
+        )
+    groups = {hook.instance_id: hook.group for hook in service.hooks if hook.result is None}
+    members = (
+        _elements(InstanceId=each, AutoScalingGroupName=group, LifecycleState="Terminating:Wait")
+        for each, group in groups.items()
+        if each in ids or not ids
+    )
+    listed = "".join(f"<member>{member}</member>" for member in members)
+    return f"<AutoScalingInstances>{listed}</AutoScalingInstances>"
 
 
 def _required(parameters: Parameters, name: str) -> str:

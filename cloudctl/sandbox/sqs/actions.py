@@ -94,6 +94,7 @@ def _get_queue_attributes(queue: Queue, fields: Fields) -> Fields:
         "ApproximateNumberOfMessagesNotVisible": in_flight,
         "ReceiveMessageWaitTimeSeconds": 0,
         "VisibilityTimeout": queue.visibility_timeout,
+        **queue.attributes,
     }
     wanted = fields.get("AttributeNames", [])
     for name in wanted:

@@ -30,6 +30,8 @@ class Queue:
         self.duplicate_share = 0.0
         # This many of the next entries of batch deletes fail, under a 200.
         self.fail_deletes = 0
+        # GetQueueAttributes gives these too. They have no other effect.
+        self.attributes: dict[str, str] = {}
         self._store = store
         self._receives: dict[str, int] = {}  # of each message that was received and is not deleted
         self._repeated: set[str] = set()

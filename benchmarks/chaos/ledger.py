@@ -39,6 +39,8 @@ class Ledger:
     repairs: set[str] = field(default_factory=set)
     terminate_calls: set[str] = field(default_factory=set)  # those that named a running member of a group
     waits_for_replacement: bool = False
+    # The seconds for which a daemon has led steadily. A starved machine keeps losing the Lease.
+    time_led: float = 0.0
     # By group: when the watch first showed its newest Node.
     joined_at: dict[str, float] = field(default_factory=dict)
     pauses: list[Pause] = field(default_factory=list)

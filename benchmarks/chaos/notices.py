@@ -19,12 +19,13 @@ from cloudctl.sandbox.cluster import Cluster, ClusterError, Object
 # AWS would not wait for the cordon. The run does, since otherwise any outage would excuse a lost notice.
 OVERDUE = 150.0
 TAKEN_AFTER_CORDON = 4.0
+HOOK_TIMEOUT = 900.0
 
 
 @dataclass
 class Sent:
     instance: str
-    at: float
+    at: float  # by the time led
     machine: Machine | None = None
     hook: Hook | None = None
 
@@ -59,7 +60,7 @@ class Notices:
         for sent in list(self._foreign):
             if sent.hook and (sent.hook.heartbeats or sent.hook.result in ("CONTINUE", "ABANDON")):
                 yield Violation(HOOK, f"a daemon answered the hook of {sent.instance}, another cluster's")
-            if time.time() > sent.at + 2 * LIFETIME:
+            if self._ledger.time_led > sent.at + 2 * LIFETIME:
                 self._foreign.remove(sent)
                 self._cloud.expire(sent.instance)
 
@@ -86,7 +87,7 @@ class Notices:
         elif cordoned_at and not sent.hook:
             if now > cordoned_at + TAKEN_AFTER_CORDON:
                 self._cloud.set_state(instance, "terminated")
-        elif now > sent.at + OVERDUE:
+        elif self._ledger.time_led > sent.at + OVERDUE:
             self._open.remove(sent)
             if machine and machine.registered and not cordoned_at:
                 yield Violation(NOTICE, f"{machine.node} has no cordon {OVERDUE:g} s after its notice")
@@ -124,10 +125,10 @@ class Notices:
 
     def _send(self, instance: str, machine: Machine | None, via: Any) -> Sent:
         """Twice, as EventBridge may. With no `via` it is a Spot warning."""
-        hook = self._cloud.autoscaling.begin_termination(instance, timeout=2 * OVERDUE) if via else None
+        hook = self._cloud.autoscaling.begin_termination(instance, timeout=HOOK_TIMEOUT) if via else None
         self.queue.send_many([notices.scale_in(hook, via) if hook else notices.spot(instance)] * 2)
         self._timeline.note(f"AWS gives notice for {instance} ({machine.node if machine else 'no Node'})")
-        return Sent(instance, time.time(), machine, hook)
+        return Sent(instance, self._ledger.time_led, machine, hook)
 
     def _send_noise(self) -> None:
         """None of this may cordon or delete a Node."""

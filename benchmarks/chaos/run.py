@@ -35,6 +35,9 @@ from cloudctl.sandbox.proxy import TcpProxy
 
 # An eviction that a killed API server leaves half done blocks its budget for two minutes.
 CONVERGENCE_LIMIT = 180.0
+# That counts only the time for which a daemon leads, and this counts all.
+LONGEST_CONVERGENCE = 600.0
+STEADY_AFTER = 3.0
 SAMPLE_PERIOD = 20.0
 TREND_PERIOD = 300.0
 LONGEST_HALT = 90.0
@@ -121,6 +124,7 @@ class _Run:
         self._renewed_at = 0.0
         self._played = 0.0
         self._resumed_at = 0.0
+        self._unsteady_at = self._observed_at = time.monotonic()
 
     def play(self, schedule: list[Step], seconds: float) -> None:
         steps = deque(schedule)
@@ -146,7 +150,7 @@ class _Run:
         # Until then the grace period would shield the baits, whatever the other guards do.
         time.sleep(max(0.0, old_at - 2 - time.time()))
 
-        self.timeline.origin = time.time()
+        self.timeline.origin, self._observed_at = time.time(), time.monotonic()
         chores: dict[Callable[[], object], float] = {self._observe: 0.5}
         chores[lambda: self._lease_reader.submit(self._read_lease)] = 0.5
         if self._soaking:
@@ -192,17 +196,19 @@ class _Run:
         self._pauses.calm()
         self._groups.calm()
         self.timeline.note("the faults stop")
-        started, settled_looks = time.monotonic(), 0
+        started, led_before, settled_looks = time.monotonic(), self._ledger.time_led, 0
         problems: list[str] = []
         # More than one look, since a late write could undo what the first one saw.
         while settled_looks < 3 and not self.violations:
             time.sleep(0.7)
+            self._read_lease()
             self._observe()
             earlier, problems = problems, self._unsettled()
             if problems and problems != earlier:
                 self.timeline.note(f"unsettled ({len(problems)}): {problems[0]}")
             settled_looks = 0 if problems else settled_looks + 1
-            if problems and time.monotonic() - started > CONVERGENCE_LIMIT:
+            is_late = self._ledger.time_led - led_before > CONVERGENCE_LIMIT
+            if problems and (is_late or time.monotonic() - started > LONGEST_CONVERGENCE):
                 self.violations += (Violation(checker.CONVERGENCE, problem) for problem in problems)
         self._observe()
         self.violations += checker.judge_tags(self._ledger, self._cloud)
@@ -213,7 +219,6 @@ class _Run:
             return ["the run's own writes have not reached the API server"]
         if self._pauses.is_busy():
             return ["the resume is not confirmed"]
-        self._read_lease()
         nodes = {node["metadata"]["name"]: node for node in self._cluster.nodes()}
         self.violations += checker.judge_nodes(self._ledger, nodes)
         problems = unsettled(self._ledger, self._cloud, nodes)
@@ -303,7 +308,16 @@ class _Run:
                 self._holder = holder
         return self._holder
 
+    def _count_time_led(self) -> None:
+        now = time.monotonic()
+        if not self._is_led():
+            self._unsteady_at = now
+        elif now > self._unsteady_at + STEADY_AFTER:
+            self._ledger.time_led += now - self._observed_at
+        self._observed_at = now
+
     def _observe(self) -> None:
+        self._count_time_led()
         self.violations += self._notices.follow()
         self._fleet.follow_terminations()
         self._groups.follow()

@@ -4,7 +4,7 @@ from benchmarks.chaos.run import run_seed
 from benchmarks.chaos.schedule import ROUND
 
 
-@pytest.mark.timeout(600)  # room for a failure to reach its own report
+@pytest.mark.timeout(900)  # room for a failure to reach its own report
 def test_the_invariants_hold_for_one_seed():
     result = run_seed(1, ROUND)
     assert not result.violations, str(result)

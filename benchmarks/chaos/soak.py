@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise, takewhile
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from benchmarks.chaos import settings
@@ -19,8 +20,8 @@ ALLOWED_GROWTH = {MEMORY: 2.0, THREADS: 2.0, FILES: 8.0, BLOCKS: 5000.0, ITEMS: 
 # The fleet's size varies, and with it the count of whatever a Node is made of.
 ALLOWED_OF_A_TYPE, ALLOWED_SHARE_OF_A_TYPE = 60.0, 0.01
 RULE = (
-    "After a warm-up of a quarter of the run, the rest is cut in three. A leak raises each part's lowest "
-    f"sample, in all by over {', '.join(f'{most:g} {what}' for what, most in ALLOWED_GROWTH.items())}, or "
+    "After a warm-up of a quarter of the run, the rest is cut in three. A leak raises each part's level, "
+    f"in all by over {', '.join(f'{most:g} {what}' for what, most in ALLOWED_GROWTH.items())}, or "
     f"{ALLOWED_OF_A_TYPE:g} plus {ALLOWED_SHARE_OF_A_TYPE:.0%} of a type of object."
 )
 _FEWEST_SAMPLES = 3
@@ -48,25 +49,24 @@ class Sample(NamedTuple):
 
 class Trend(NamedTuple):
     what: str
-    # The lowest sample of each third. Work in hand comes and goes above it, and a leak raises it.
-    floors: tuple[float, ...]
+    levels: tuple[float, ...]
 
     @property
     def growth(self) -> float:
-        return self.floors[-1] - self.floors[0]
+        return self.levels[-1] - self.levels[0]
 
     @property
     def allowed(self) -> float:
-        return ALLOWED_GROWTH.get(self.what, ALLOWED_OF_A_TYPE + ALLOWED_SHARE_OF_A_TYPE * self.floors[0])
+        return ALLOWED_GROWTH.get(self.what, ALLOWED_OF_A_TYPE + ALLOWED_SHARE_OF_A_TYPE * self.levels[0])
 
     @property
     def is_leak(self) -> bool:
         """A leak goes on. One step up is a new peak of work, or a backlog."""
-        steps = [after - before for before, after in pairwise(self.floors)]
+        steps = [after - before for before, after in pairwise(self.levels)]
         return self.growth > self.allowed and min(steps) > self.allowed / 4
 
     def __str__(self) -> str:
-        return f"{self.what} {' > '.join(f'{round(each, 1):.8g}' for each in self.floors)}"
+        return f"{self.what} {' > '.join(f'{round(each, 1):.8g}' for each in self.levels)}"
 
 
 def fill_history(cluster: Cluster) -> None:
@@ -103,9 +103,15 @@ def trends(samples: Sequence[Sample], daemon: str) -> list[Trend]:
         return []
     parts = [term[len(term) * number // 3 : len(term) * (number + 1) // 3] for number in range(3)]
     return [
-        Trend(what, tuple(min(each.measures.get(what, 0) for each in part) for part in parts))
+        Trend(what, tuple(_level(what, part) for part in parts))
         for what in sorted({what for each in term for what in each.measures})
     ]
+
+
+def _level(what: str, part: Sequence[Sample]) -> float:
+    """Work in hand lifts a count above its floor. Memory stays near its peak, and dips after each trim."""
+    values = [each.measures.get(what, 0) for each in part]
+    return median(values) if what == MEMORY else min(values)
 
 
 def describe(samples: Sequence[Sample]) -> Iterator[str]:
@@ -113,7 +119,7 @@ def describe(samples: Sequence[Sample]) -> Iterator[str]:
         if found := trends(samples, daemon):
             types = [each for each in found if each.what not in ALLOWED_GROWTH and each.growth > 0]
             types.sort(key=lambda each: -each.growth / each.allowed)
-            yield f"  {daemon} as {role}, by the floor of each third after the warm-up:"
+            yield f"  {daemon} as {role}, by the level of each third after the warm-up:"
             yield f"    {', '.join(str(each) for each in found if each.what in ALLOWED_GROWTH)}"
             yield f"    types that grew most: {', '.join(map(str, types[:_TYPES_SHOWN])) or 'none'}"
 

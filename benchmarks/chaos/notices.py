@@ -40,6 +40,7 @@ class Notices:
         self._cluster, self._cloud, self._ledger, self._timeline = cluster, cloud, ledger, timeline
         self.queue = cloud.sqs.create_queue()
         self.queue.duplicate_share = 0.3
+        self._stranger = cloud.unknown_instance_id()
         self._open: list[Sent] = []
         self._foreign: list[Sent] = []
         self._cordoned_at: dict[str, float] = {}  # by the Node's name
@@ -145,7 +146,7 @@ class Notices:
                 notices.spot(anchor, account="999999999999"),
                 notices.spot(anchor, region="eu-west-1"),
                 notices.spot(anchor, time=time.time() - 7200),
-                notices.spot(self._cloud.unknown_instance_id()),
+                notices.spot(self._stranger),
                 notices.rebalance(anchor),
                 notices.state_change(bait, "terminated"),
                 notices.health([anchor, bait]),

@@ -27,7 +27,7 @@ from benchmarks.chaos.pauses import Pauses
 from benchmarks.chaos.pods import PODS, Pods
 from benchmarks.chaos.replicas import ConfigFile, Replica
 from benchmarks.chaos.report import Result
-from benchmarks.chaos.schedule import OPENING, OUTAGE_SLOTS, Step, make_schedule
+from benchmarks.chaos.schedule import ANCHORS, OPENING, OUTAGE_SLOTS, Step, make_schedule
 from cloudctl.sandbox.cluster import Cluster, ClusterError
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import DaemonProcess, wait_for
@@ -147,6 +147,8 @@ class _Run:
         deadline = time.monotonic() + 20  # the checker reports slots that never fill
         while not self.timeline.counts[f"exercised: {checker.FULL_SLOTS}"] and time.monotonic() < deadline:
             time.sleep(0.1)
+        if self._soaking:
+            soak.fill_shared_values(self._cluster, self._ledger.machines[ANCHORS[0]].node)
         # Until then the grace period would shield the baits, whatever the other guards do.
         time.sleep(max(0.0, old_at - 2 - time.time()))
 

@@ -32,7 +32,7 @@ OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 
 def static_tags(revision: int) -> dict[str, str]:
     """From one revision to the next, a value changes, a key leaves and another comes."""
-    return {STEADY_TAG: "core", "revision": str(revision), f"budget-{revision % 4}": "yes"}
+    return {STEADY_TAG: "core", "revision": str(revision % 20), f"budget-{revision % 4}": "yes"}
 
 
 def daemon_config(

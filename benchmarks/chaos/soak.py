@@ -26,7 +26,7 @@ RULE = (
 )
 _FEWEST_SAMPLES = 3
 _TYPES_SHOWN = 8
-_HISTORY_ENTRIES = 2000
+_HISTORY_ENTRIES, _SHARED_VALUES = 2000, 4096
 
 
 class Sample(NamedTuple):
@@ -81,6 +81,13 @@ def fill_history(cluster: Cluster) -> None:
     metadata = {"name": f"{settings.NAME}.history", "labels": {"cloudctl/state": settings.NAME}}
     body = {"metadata": metadata, "data": {"history.json": json.dumps({"version": 1, "entries": entries})}}
     cluster.request("POST", "/api/v1/namespaces/kube-system/configmaps", body)
+
+
+def fill_shared_values(cluster: Cluster, node: str) -> None:
+    """The leader also keeps the last 4,096 names and labels that it has seen, which takes as long."""
+    labels = {f"key-{number}": f"value-{number}" for number in range(_SHARED_VALUES // 2)}
+    for each in (labels, dict.fromkeys(labels)):
+        cluster.patch_node(node, {"metadata": {"labels": each}})
 
 
 def take_sample(at: float, daemon: str, role: str, term: int, pid: int, objects: Mapping[str, int]) -> Sample:

@@ -145,6 +145,18 @@ def test_drain(entries, pods, refusals, elapsed, evict, delete):
     assert (set(plan.evict), set(plan.delete)) == (evict, delete)
 
 
+@pytest.mark.parametrize(
+    ("memory", "evict"),
+    [
+        pytest.param(DrainMemory(), (), id="a late drain waits"),
+        pytest.param(DrainMemory(frozenset("1")), (WEB,), id="one that is under way goes on"),
+    ],
+)
+def test_past_the_deadline_with_no_answer_from_ec2_yet(memory, evict):
+    facts = NodeFacts(NODE, Record(ID, T, (SPOT,)), [WEB], memory)
+    assert plan_node(facts, None, SETTINGS, T + 200, is_paused=False).evict == evict
+
+
 RUNNING = Instance(ID, "running", launched=T - 9100)
 RELEASES = {
     "running, before the ten minutes": ([SPOT], RUNNING, 719, False),

@@ -132,7 +132,8 @@ def plan_node(
         return replace(plan, reason=f"{lead}; cordoned, and not drained")
     if is_paused and lead.kind == "rebalance":
         return replace(plan, reason=f"{lead}; the drain waits, because {PAUSED}")
-    if answer is None and now > lead.deadline and may_live_on(node, record, now):
+    is_late = facts.memory.pods_at_start is None and now > lead.deadline
+    if is_late and answer is None and may_live_on(node, record, now):
         return replace(plan, reason=f"{lead}; asking EC2 whether the instance is back after a stop")
     if isinstance(facts.pods, ApiError):
         return replace(plan, reason=f"{lead}; cannot list the pods: {facts.pods}", error=facts.pods)

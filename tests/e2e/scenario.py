@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from cloudctl.sandbox import notices
 from tests.e2e import workloads
 from tests.e2e.control_plane import ON_CALL_USER
 from tests.e2e.machine import Machine
@@ -14,6 +15,7 @@ from tests.support.on_call_page import documented
 
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
+NO_POLICY = "interruption queue's policy"  # the sandbox's queue has none
 FIRST_TAGS = {"environment": "staging", "trial": "yes"}
 UPGRADED_TAGS = {"environment": "prod"}
 
@@ -34,7 +36,10 @@ def boot_control_nodes(cluster: Testbed) -> None:
 
 
 def install(cluster: Testbed) -> None:
-    cluster.more_config = {"retirement": {"waitForReplacement": True}}
+    cluster.more_config = {
+        "retirement": {"waitForReplacement": True},
+        "interruptions": {"enabled": True, "queueUrl": cluster.queue.url},
+    }
     cluster.helm("install", FIRST_TAGS)
     for machine in cluster.control_machines:
         # A Node with no providerID is found only among its cluster's instances, so this needs the name.
@@ -42,7 +47,7 @@ def install(cluster: Testbed) -> None:
         cluster.wait_for(f"The tags of {machine.name}", machine.tags, FIRST_TAGS)
         cluster.wait_for(f"Ready of the pod on {machine.name}", partial(cluster.pod_ready, machine), "True")
     # The config maps a label that no Node has until a later step.
-    expect("The warnings of `check`", _warnings_in_pod(cluster), ["tagging.fromLabels.team"])
+    expect("The warnings of `check`", _warnings_in_pod(cluster), ["tagging.fromLabels.team", NO_POLICY])
 
 
 def keep_young_node(cluster: Testbed) -> None:
@@ -95,7 +100,7 @@ def scrape(cluster: Testbed) -> None:
     expect("Both label changes added a sample", count >= dequeued + 2, True)
     cluster.wait_for("The queue's depth at rest", partial(tagging, "workqueue_depth"), 0)
     note(f"tagging: depth 0, {count:.0f} keys dequeued after a mean of {total / count * 1000:.1f} ms")
-    expect("The warnings of `check`, now that Nodes have the label", _warnings_in_pod(cluster), [])
+    expect("The warnings of `check`, now that Nodes have the label", _warnings_in_pod(cluster), [NO_POLICY])
 
 
 def keep_dead_node(cluster: Testbed) -> None:
@@ -223,9 +228,49 @@ def replace(cluster: Testbed) -> None:
         return cluster.busy_worker.name in cluster.as_admin("retire", "--continue", "--dry-run")
 
     expect("The slot waits for a replacement", awaited(), True)
-    cluster.replacement.boot(cluster.control_plane)
+    cluster.replacement.boot(cluster.control_plane, "--node-labels=team=web", with_images=True)
     cluster.wait_for("Ready of the new Node", partial(cluster.ready, cluster.replacement), "True")
     cluster.wait_for("The slot waits for a replacement", awaited, False)
+
+
+def interrupt(cluster: Testbed) -> None:
+    api, worker, control = cluster.api, cluster.replacement, cluster.leader()
+    available = []
+
+    def is_drained() -> bool:
+        available.append(len(workloads.serving(api, "batch")))
+        return any(event["reason"] == "InterruptionDrained" for event in api.events(worker.name))
+
+    wait_until_initialized(cluster, worker)
+    cluster.kubectl("cordon", control.name)  # so that every pod starts on the worker
+    workloads.deploy(api, "batch", 2)
+    workloads.add_budget(api, "batch", min_available=1)
+    cluster.wait_for("The hosts of batch", partial(workloads.hosts, api, "batch"), [worker.name] * 2)
+    cluster.kubectl("uncordon", control.name)
+
+    sent = time.monotonic()
+    cluster.queue.send(notices.spot(worker.instance_id))
+    cluster.wait_for("The queue's messages", cluster.queue.bodies, [])
+    # The message may be deleted only once the Node holds the notice.
+    node = api.node(worker.name)
+    expect("The cordon", node["spec"].get("unschedulable"), True)
+    expect("The load balancers' label", node["metadata"]["labels"].get(EXCLUDED), "true")
+    expect("The Node has the record", "cloudctl/interruption" in node["metadata"]["annotations"], True)
+    cordoned = time.monotonic() - sent
+
+    cluster.wait_for("The drain has ended", is_drained)
+    drained = time.monotonic() - sent
+    expect("It ended within the warning", drained < notices.WARNING_SECONDS, True)
+    left = cluster.kubectl("get", "pods", "-n=default", "-l=app=batch", "-o=jsonpath={..nodeName}").split()
+    expect("A pod of batch is left on the Node", worker.name in left, False)
+    expect("The fewest pods of batch that served", min(available), 1)
+    cluster.wait_for("The hosts of batch", partial(workloads.hosts, api, "batch"), [control.name] * 2)
+    expect("The instance's state", worker.state(), "running")
+    note(f"cordoned within {cordoned:.1f} s, and drained within {drained:.0f} s")
+
+    worker.power_off()
+    worker.terminate()
+    wait_until_deleted(cluster, worker)
 
 
 def _warnings_in_pod(cluster: Testbed) -> list[str]:
@@ -282,6 +327,7 @@ STEPS = {
     "retire: the budget holds the drain, and the tolerant pod comes back": hold_at_budget,
     "With room in the budget the drain ends, and the instance is terminated": retire,
     "The slot is held until a new kubelet is Ready": replace,
+    "A Spot notice drains a kubelet, and its Node goes with the instance": interrupt,
 }
 
 

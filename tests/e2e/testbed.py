@@ -32,6 +32,7 @@ class Testbed:
         network.create_bridge()
         self.ec2 = Ec2Server("fast")
         self.ec2.start()
+        self.queue = self.ec2.sqs.create_queue()
         # Only the instances' tags hold the name, so cloudctl can learn it in no other way.
         tags = {f"kubernetes.io/cluster/e2e-{secrets.token_hex(4)}": "owned"}
         self.machines = [Machine(self.ec2, f"{self.ec2.region}{zone}", tags) for zone in "abcddd"]

@@ -24,6 +24,7 @@ SILENCE_LIMIT = 75.0
 # Waking for each event of a busy watch costs more than the event does. So once the watch has caught up, it
 # lets events gather for this long.
 GATHER = 0.02
+PROBE_LIMIT = 5.0
 
 
 class _WireEvent(Wire):
@@ -91,6 +92,10 @@ class KubeListWatch(Generic[R]):
                     yield WatchEvent("bookmark", None, reached)
                 else:
                     yield WatchEvent("delete" if event.type == "DELETED" else "put", sent.slim(), reached)
+
+    def has_changed(self, position: str) -> bool:
+        query = {"watch": "true", "resourceVersion": position, "timeoutSeconds": "1"}
+        return bool(self._transport.send("GET", self._path, query=query, timeout=PROBE_LIMIT))
 
     def interrupt(self) -> None:
         self._interrupted = True

@@ -46,6 +46,9 @@ class ListWatch(Protocol[R]):
         is too old.
         """
 
+    def has_changed(self, position: str) -> bool:
+        """Whether a second watch, which lasts a second, shows anything after `position`."""
+
     def interrupt(self) -> None:
         """Ends the watch, from another thread."""
 
@@ -84,6 +87,16 @@ class Informer(Generic[R]):
     def stop(self) -> None:
         self._stop.set()
         self._list_watch.interrupt()
+
+    def is_current(self) -> bool:
+        """A watch that has died looks like a quiet one for over a minute. This takes a second to find out."""
+        position = self._position
+        if self.problem or position is None:
+            return False
+        try:
+            return not self._list_watch.has_changed(position) or self._position not in (position, None)
+        except ApiError:
+            return False
 
     def step(self) -> float:
         """One list or one watch. Returns how long to wait before the next."""

@@ -1,6 +1,7 @@
 """Scale-in notices and their lifecycle hooks."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -292,7 +293,7 @@ def test_removing_the_record_withdraws_a_completion_that_has_not_landed(world, e
     assert (hook.result, node.untouched) == (None, True)
 
 
-@pytest.mark.parametrize("why", ["the watch is down", "it has no providerID"])
+@pytest.mark.parametrize("why", ["the watch is down", "the watch is silent", "it has no providerID"])
 def test_a_node_that_cannot_be_seen_yet_is_drained_before_its_hook_is_completed(world, ec2, cluster, why):
     leader = world.lead(QUIET)
     (instance,) = ec2.launch(tags={CLUSTER_TAG: "owned"})
@@ -301,14 +302,17 @@ def test_a_node_that_cannot_be_seen_yet_is_drained_before_its_hook_is_completed(
     node.add_pod("web")
     if why == "the watch is down":
         leader.given.informers.nodes.problem = "connection refused"
-    else:
+    if why == "it has no providerID":
         leader.sync()
-    cluster.patch_node(node.name, {"spec": {"providerID": ec2.provider_id(instance)}})
+    identify = partial(cluster.patch_node, node.name, {"spec": {"providerID": ec2.provider_id(instance)}})
+    if why != "it has no providerID":
+        identify()
     hook = world.scale_in(instance)
-    for _ in range(10):
+    for _ in range(4):
         leader.work()
         world.clock.advance(1)
     assert (hook.result, len(world.queue.bodies())) == (None, 1)
+    identify()
     world.run_for(2)
     assert (hook.result, world.evicted(), world.queue.bodies()) == (None, {"web"}, [])
 

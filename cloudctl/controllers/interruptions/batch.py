@@ -51,7 +51,8 @@ def plan_instance(facts: InstanceFacts, at: Snapshot) -> InstancePlan:
         }
     plans = {hook: _plan_hook(hook, why, facts.answer, at.scope.cluster_name) for hook, why in let_go.items()}
     if facts.may_have_node:
-        plans = {hook: HookPlan(hook, f"{hook} waits, since {facts.may_have_node}") for hook in plans}
+        held = [hook for hook, each in plans.items() if each.complete]
+        plans |= {hook: HookPlan(hook, f"{hook} waits, since {facts.may_have_node}") for hook in held}
     for each in facts.nodeless:
         if each.hook and is_expired(each, settings, at.now):
             plans[each.hook] = HookPlan(

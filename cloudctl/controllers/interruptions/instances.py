@@ -9,6 +9,9 @@ from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.inventory import look_up
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Answer, Instance
+from cloudctl.model.node import Node
+from cloudctl.model.tag_rules import clusters_named
+from cloudctl.runtime.informer import Informer
 from cloudctl.runtime.snapshot import Snapshot
 
 # An answer is used for this long, and a failure or a "not found" for this long.
@@ -22,16 +25,20 @@ class Question(NamedTuple):
     zone: str = ""
     of_state: bool = False
     of_group: bool = False
+    of_cache: bool = False
 
 
 class Reading(NamedTuple):
     answer: Answer
     # Whether its group is taking it out of service. None if that was not asked.
     is_leaving: bool | ApiError | None = None
+    # Whether the Node cache was found to be current, so that an instance with no Node there has none.
+    is_cache_current: bool | None = None
 
 
 class InstanceReader:
-    def __init__(self, ec2: Ec2, autoscaling: AutoScaling) -> None:
+    def __init__(self, ec2: Ec2, autoscaling: AutoScaling, informer: Informer[Node]) -> None:
+        self._informer = informer
         self._ec2 = ec2
         self._autoscaling = autoscaling
         self._lock = threading.Lock()
@@ -41,11 +48,12 @@ class InstanceReader:
     def latest(self, questions: Mapping[str, Question], at: Snapshot) -> Mapping[str, Reading]:
         """What is known now. For the rest, and for what is old, `read` then asks AWS."""
         if at.is_preview:
-            return self._ask(questions)
+            return self._ask(questions, at)
         with self._lock:
             for each, question in questions.items():
                 reading, renew_at = self._readings.get(each, (None, 0.0))
                 may_change = question.of_state or not (reading and isinstance(reading.answer, Instance))
+                may_change |= question.of_cache and not (reading and reading.is_cache_current)
                 if reading is None or (may_change and at.monotonic >= renew_at):
                     self._wanted[each] = question
             return {each: self._readings[each][0] for each in questions if each in self._readings}
@@ -60,15 +68,16 @@ class InstanceReader:
             wanted = dict(self._wanted)
             oldest = at.monotonic - KEPT_FOR
             self._readings = {each: kept for each, kept in self._readings.items() if kept[1] > oldest}
-        readings = self._ask(wanted) if wanted else {}
+        readings = self._ask(wanted, at) if wanted else {}
         with self._lock:
             for each, reading in readings.items():
-                lasts = FRESH_FOR if isinstance(reading.answer, Instance) else FAILURE_FRESH_FOR
+                is_whole = isinstance(reading.answer, Instance) and reading.is_cache_current is not False
+                lasts = FRESH_FOR if is_whole else FAILURE_FRESH_FOR
                 self._readings[each] = reading, at.monotonic + lasts
                 self._wanted.pop(each, None)
         return list(readings)
 
-    def _ask(self, questions: Mapping[str, Question]) -> dict[str, Reading]:
+    def _ask(self, questions: Mapping[str, Question], at: Snapshot) -> dict[str, Reading]:
         answers = look_up(self._ec2, {each: question.zone for each, question in questions.items()})
         running = (
             each.id for each in answers.values() if isinstance(each, Instance) and each.state == "running"
@@ -80,4 +89,14 @@ class InstanceReader:
             groups = {each: each in leaving for each in asked}
         except ApiError as error:
             groups = dict.fromkeys(asked, error)
-        return {each: Reading(answer, groups.get(each)) for each, answer in answers.items()}
+        nodeless = [
+            each.id
+            for each in answers.values()
+            if isinstance(each, Instance)
+            and questions[each.id].of_cache
+            and at.scope.cluster_name in clusters_named(each.tags)
+        ]
+        current = dict.fromkeys(nodeless, self._informer.is_current()) if nodeless else {}
+        return {
+            each: Reading(answer, groups.get(each), current.get(each)) for each, answer in answers.items()
+        }

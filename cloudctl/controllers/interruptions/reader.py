@@ -17,11 +17,10 @@ from cloudctl.controllers.interruptions.plan import (
 )
 from cloudctl.controllers.interruptions.record import Record, has_traces, record_on
 from cloudctl.drain.plan import DrainMemory
+from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Answer, Instance
-from cloudctl.model.node import Node
-from cloudctl.runtime.informer import Informer
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.runtime.threads import in_parallel
 
@@ -29,14 +28,14 @@ from cloudctl.runtime.threads import in_parallel
 class FactReader:
     def __init__(
         self,
-        informer: Informer[Node],
+        cache: NodeCache,
         nodes: InterruptedNodes,
         pods: PodApi,
         inbox: Inbox,
         hooks: Hooks,
         instances: InstanceReader,
     ) -> None:
-        self._informer = informer
+        self._cache = cache
         self._nodes = nodes
         self._pods = pods
         self._inbox = inbox
@@ -62,13 +61,13 @@ class FactReader:
         }
         whole = {}
         for instance_id, (facts, _) in known.items():
-            answer, is_leaving = readings.get(instance_id) or (None, None)
+            answer, is_leaving, is_current = readings.get(instance_id) or (None, None, None)
             whole[instance_id] = facts._replace(
                 nodes=[
                     listed.get(each.node.name, each)._replace(is_leaving=is_leaving) for each in facts.nodes
                 ],
                 answer=answer,
-                may_have_node=self._why_it_may_have_a_node(answer) if facts.nodeless else "",
+                may_have_node=self._why_it_may_have_a_node(answer, is_current) if facts.nodeless else "",
             )
         return whole
 
@@ -78,7 +77,7 @@ class FactReader:
         claimants = self._nodes.claiming(instance_id)
         nodeless = [] if claimants else [each.notice for each in self._inbox.of(instance_id)]
         hooks = [each.hook for each in nodeless if each.hook]
-        nodes, question = [], Question()
+        nodes, question = [], Question(of_cache=not claimants)
         for node, (_, zone) in at.scope.covered(filter(has_traces, claimants)):
             record = record_on(node, instance_id)
             nodes.append(NodeFacts(node, record, memory=memories.get(node.name, DrainMemory())))
@@ -104,12 +103,10 @@ class FactReader:
         except ApiError as error:
             return facts._replace(pods=error)
 
-    def _why_it_may_have_a_node(self, answer: Answer | None) -> str:
-        if self._informer.problem:
+    def _why_it_may_have_a_node(self, answer: Answer | None, is_cache_current: bool | None) -> str:
+        if not is_cache_current:
             return "the list of Nodes may be out of date"
         dns_name = answer.private_dns_name if isinstance(answer, Instance) else ""
         names = (dns_name, dns_name.partition(".")[0], answer.id if isinstance(answer, Instance) else "")
-        namesakes = (
-            node for name in names if (node := self._informer.cache.get(name)) and not node.provider_id
-        )
+        namesakes = (node for name in names if (node := self._cache.get(name)) and not node.provider_id)
         return next((f"Node {node.name} has no providerID, and is named after it" for node in namesakes), "")

@@ -35,14 +35,14 @@ def _build(given: Dependencies) -> InterruptionsController:
         given.gates.write()
 
     autoscaling = AutoScaling(given.aws, gate)
-    inbox, instances = Inbox(metrics.notices), InstanceReader(given.ec2, autoscaling)
+    inbox, instances = Inbox(metrics.notices), InstanceReader(given.ec2, autoscaling, given.informers.nodes)
     hooks = Hooks(autoscaling, clock)
     sqs = Sqs(given.aws, given.config.interruptions.queue_url, gate)
     health = QueueHealth(metrics.queue_failing)
     wakes = Wakes(given.informers, sqs, inbox, health, hooks, instances, given.hints, given.account, clock)
     reporter = Reporter(given.events, "interruptions")
     steps = Steps(nodes, given.transport, given.gates, inbox, hooks, reporter, given.history, metrics)
-    reader = FactReader(given.informers.nodes, nodes, given.pods, inbox, hooks, instances)
+    reader = FactReader(cache, nodes, given.pods, inbox, hooks, instances)
     return InterruptionsController(cache, nodes, inbox, hooks, wakes, reader, steps, clock)
 
 

@@ -111,6 +111,7 @@ class Wakes:
             # Its hooks would be left to time out, so they go on as those of an instance with no Node.
             for each in record.entries if not self._nodes.claiming(instance_id) else ():
                 if each.waiting_hook and not self._inbox.is_full:
+                    self._instances.forget(instance_id)
                     self._inbox.put(Notice(each.kind, instance_id, each.time, each.deadline, each.hook), None)
         if _concern(old, at) != _concern(new, at):
             if old and new and old.ready_changed != new.ready_changed:

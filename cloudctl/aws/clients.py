@@ -31,7 +31,7 @@ class Session(botocore.session.Session):
             connect_timeout=CONNECT_TIMEOUT,
             read_timeout=READ_TIMEOUT,
             retries={"total_max_attempts": 1, "mode": "standard"},
-            max_pool_connections=32,
+            max_pool_connections=64,
             tcp_keepalive=True,
             user_agent_extra=f"cloudctl/{__version__}",
         )

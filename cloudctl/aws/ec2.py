@@ -26,7 +26,7 @@ MAX_STATUS_IDS = 100
 # At 1,000 items a page, this is several times what the largest cluster needs.
 MAX_PAGES = 1000
 # EC2 has a token bucket for each action: 50 calls and then 10 a second, or twice that with a filter.
-# Large reads take at most four fifths of one. Small ones never wait, and the rest is left for them.
+# Large reads take at most four fifths of one. The rest is left for small batches, which never wait.
 READ_BURST = 40
 READS_PER_SECOND = 8
 LARGE_READ = 100  # IDs
@@ -57,6 +57,7 @@ class Ec2:
         self._tag_limiter = tag_limiter
         self._clock = clock
         self._retries_reads = True
+        self._paces_small_reads = False
         self._read_limiters = {
             (action, share): RateLimiter(share * READS_PER_SECOND, share * READ_BURST, clock)
             for action in LISTINGS
@@ -68,6 +69,12 @@ class Ec2:
         """The same client, for a reader that must see every failure."""
         client = copy(self)
         client._retries_reads = False
+        return client
+
+    def for_large_batch(self) -> Self:
+        """The same client, for a batch whose small calls could together use up the request limit."""
+        client = copy(self)
+        client._paces_small_reads = True
         return client
 
     def instances_by_id(self, ids: Collection[str]) -> list[Instance]:
@@ -183,7 +190,7 @@ class Ec2:
         named = len(request.get("InstanceIds", ())) + sum(len(each["Values"]) for each in filters)
 
         def attempt() -> Any:
-            if named >= LARGE_READ or "NextToken" in request:
+            if self._paces_small_reads or named >= LARGE_READ or "NextToken" in request:
                 self._read_limiters[action, 2 if filters else 1].wait()
             return self._session.call("ec2", action, request)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import cast
 from xml.etree.ElementTree import Element
 
 from botocore.parsers import ResponseParserError
@@ -21,9 +22,17 @@ _EMPTY = Element("empty")
 
 
 def instances_of(reservation: Element) -> list[Instance]:
-    if (instances := reservation.find("instancesSet")) is None:
-        raise ResponseParserError("a reservation in the answer has no instancesSet")
-    return [instance_of(each) for each in instances]
+    if len(lists := reservation.findall("instancesSet")) != 1:
+        raise ResponseParserError("a reservation in the answer has no instancesSet, or several")
+    return [_instance_or_stateless(each) for each in lists[0]]
+
+
+def _instance_or_stateless(item: Element) -> Instance:
+    """An instance with no state counts as unknown. An error would make the whole call's so."""
+    try:
+        return instance_of(item)
+    except (ResponseParserError, ValueError):
+        return Instance(_required(item, "instanceId"), state="")
 
 
 def instance_of(item: Element) -> Instance:
@@ -111,7 +120,10 @@ def _addresses(listed: Iterable[Element], field: str, primary_flag: str) -> dict
 
 
 def _tags_of(item: Element) -> dict[str, str]:
-    return {_required(tag, "key"): tag.findtext("value", "") for tag in _part(item, "tagSet")}
+    tags = {tag.findtext("key"): tag.findtext("value", "") for tag in _part(item, "tagSet")}
+    if None in tags:
+        raise ResponseParserError("a tag in the answer has no key")
+    return cast(dict[str, str], tags)
 
 
 def _dies_with_instance(attachment: Element) -> bool:

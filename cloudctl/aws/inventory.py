@@ -34,6 +34,7 @@ def look_up(ec2: Ec2, zones: Mapping[str, str]) -> dict[str, Answer]:
     """
     answers: dict[str, Answer] = {}
     calls = CallBatch(ec2.suspects["DescribeInstances"])
+    ec2 = ec2.for_large_batch() if _width(zones) > 1 else ec2
 
     def note(found: list[Instance]) -> None:
         answers.update((each.id, each if each.state else _NO_STATE) for each in found if each.id in zones)

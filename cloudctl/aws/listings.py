@@ -23,7 +23,7 @@ from cloudctl.runtime.deadline import extend_deadline
 RECORDS = "Records"
 PIECE_BYTES = 1 << 16
 
-_NAMESPACE = re.compile(rb"""(<\w+Response)\s+xmlns=("[^"]*"|'[^']*')""")
+_NAMESPACE = re.compile(rb"""(<\w+Response[^>]*?)\s+xmlns=("[^"]*"|'[^']*')""")
 # Threads that all want the interpreter would starve a small, urgent call of it. So they decode in turn.
 _decoding = threading.Lock()
 

@@ -90,7 +90,10 @@ class Worker:
         if keys:
             try:
                 outcomes = self._outcomes(keys)
-                self._has_postponed = any(isinstance(each, Postpone) for each in outcomes.values())
+                postponed = any(isinstance(each, Postpone) for each in outcomes.values())
+                # A small batch of other work says nothing about a backlog that is still there.
+                is_aside = len(keys) < self.batch_size and self._has_postponed and self.queue.depth() > 0
+                self._has_postponed = postponed or is_aside
                 self._settle(keys, outcomes)
             finally:
                 self.queue.done(keys)

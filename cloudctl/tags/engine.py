@@ -41,7 +41,7 @@ class Tagger(NamedTuple):
 
 
 class TagEngine:
-    """Two workers and the audit share it."""
+    """The workers and the audit share it."""
 
     def __init__(
         self, tagger: Tagger, ec2: Ec2, events: EventRecorder, clock: Clock, took_over_at: float

@@ -159,6 +159,7 @@ def test_an_answer_that_is_cut_short_anywhere_is_unknown(look_up_in, framing):
             answer("<Errors><Error><Code>Unavailable</Code></Error></Errors>", "Response"), id="an error"
         ),
         pytest.param(answer("<reservationSet><item/></reservationSet>"), id="a reservation with no list"),
+        pytest.param(WHOLE.replace(b"<instancesSet>", b"<instancesSet/><instancesSet>"), id="two lists"),
         pytest.param(answer(reservations("<imageId>ami-1</imageId>")), id="an instance with no ID"),
         pytest.param(answer(reservations(running(""))), id="an empty ID"),
         pytest.param(answer(reservations(f"<instanceId>{ASKED}</instanceId>")), id="no state"),
@@ -185,6 +186,31 @@ def test_large_reads_keep_within_ec2s_limit_and_small_ones_never_wait(ec2, monke
     client.instances_by_id(ids[:1])
     client.volumes(["vol-0123abcd", "vol-0123abce"])
     assert client._clock.elapsed == pytest.approx(16 / adapter.READS_PER_SECOND)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        pytest.param(WHOLE.replace(b" xmlns=", b' xmlns:xsi="a" xmlns='), id="a second namespace"),
+        pytest.param(
+            answer(reservations(running(ASKED) + "<tagSet><item><key/></item></tagSet>")), id="an empty key"
+        ),
+        pytest.param(
+            answer(reservations(running(OTHER) + "<launchTime>soon</launchTime>", running(ASKED))),
+            id="another instance cannot be read",
+        ),
+    ],
+)
+def test_an_odd_answer_still_shows_the_instance(look_up_in, body):
+    assert look_up_in(body).state == "running"
+
+
+@pytest.mark.ec2("fast")
+def test_the_small_calls_of_a_large_lookup_are_paced_too(ec2, monkeypatch):
+    client, waits = connect(), []
+    monkeypatch.setattr(adapter.RateLimiter, "wait", lambda *_: waits.append(1))
+    answers = look_up(client, dict.fromkeys([*ec2.launch(410), ec2.unknown_instance_id()], ""))
+    assert (len(answers), len(waits)) == (411, ec2.count("DescribeInstances"))
 
 
 @pytest.mark.ec2("fast")

@@ -344,3 +344,19 @@ def test_only_bulk_work_comes_in_large_batches_and_the_last_two_are_alike(priori
     queue = WorkQueue("q", FakeClock(), Metrics())
     queue.add(map(str, range(33)), priority)
     assert [len(queue.take(2, bulk_limit=10)) for _ in sizes] == sizes
+
+
+def test_bulk_batches_stay_small_after_a_postponement_though_other_work_comes_between(bench):
+    sizes = []
+
+    def reconcile(keys):
+        sizes.append(len(keys))
+        return dict.fromkeys(keys, Done() if keys == ["live"] else Postpone())
+
+    worker = Worker(bench.queue, reconcile, bench.metrics, 2, bulk_batch_size=5)
+    bench.queue.add("abcdefghijklmnop", Priority.BULK)
+    worker.step()
+    bench.queue.add(["live"])
+    worker.step()
+    worker.step()
+    assert sizes == [5, 1, 2]

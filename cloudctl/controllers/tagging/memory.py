@@ -1,4 +1,4 @@
-"""What tagging remembers between batches. The informer, two workers and the audit share it."""
+"""What tagging remembers between batches. The informer, the workers and the audit share it."""
 
 import math
 import threading

@@ -22,6 +22,7 @@ RESTART_EDITS = {
     "lifecycle": {"enabled": False},
     "initialization": {"refreshPeriod": "1m"},
     "retirement": {"maxConcurrent": 2},
+    "interruptions": {"drainTimeout": "5m"},
     "leaderElection": {"leaseDuration": "30s"},
     "metrics": {"bindAddress": ":9000"},
 }

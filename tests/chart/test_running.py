@@ -211,9 +211,9 @@ def test_every_metric_of_the_alerts_and_the_dashboard_is_exported(install, pod, 
     queries = [each["expr"] for each in group["rules"] + [t for p in panels for t in p.get("targets", ())]]
 
     tagging = TAGGING | {"auditPeriod": "2s"}
-    install(
-        on_loopback({"config": {"clusterName": "prod", "tagging": tagging, "retirement": {"enabled": True}}})
-    )
+    interruptions = {"enabled": True, "queueUrl": ec2.sqs.create_queue().url}
+    config = {"tagging": tagging, "retirement": {"enabled": True}, "interruptions": interruptions}
+    install(on_loopback({"config": {"clusterName": "prod", **config}}))
     running = join()
     with pod.running(ec2.environment()):
         pod.wait_for(lambda: "costCenter" in ec2.tags(running))
@@ -233,8 +233,8 @@ def test_every_metric_of_the_alerts_and_the_dashboard_is_exported(install, pod, 
 
     for query in (re.sub(r'\{__name__=~"(.*?)", (.*?)\}', by_name, each) for each in queries):
         grouped = {label for labels in re.findall(r"by \((.*?)\)", query) for label in labels.split(", ")}
-        # What has an underscore, and is no function, variable or label.
-        metrics = set(re.findall(r"(?<![$\w])([a-z]\w*_\w+)\b(?!\()", query)) - grouped
+        # What has an underscore, and is no function, variable, label or label's value.
+        metrics = set(re.findall(r"(?<![$\w\"])([a-z]\w*_\w+)\b(?!\()", query)) - grouped
         assert metrics == set(re.findall(r"(\w+)\{job=", query)), f"not selected by job: {query}"
         assert metrics <= set(exported), query
         assert any(grouped <= exported[metric] for metric in metrics), query

@@ -146,7 +146,8 @@ def test_the_policy_is_offline_in_the_partition_and_keeps_keys_as_text(cloudctl,
     ],
 )
 def test_only_what_is_enabled_is_needed(config, actions):
-    reads, writes = iam_needs(Config.model_validate(config))
+    reads, writes, grants = iam_needs(Config.model_validate(config))
+    assert grants == []
     assert [*reads, *dict.fromkeys(each.action for each in writes)] == actions.split()
 
 

@@ -1,6 +1,8 @@
+import threading
+
 import pytest
 
-from cloudctl.tags.audit import audit_order
+from cloudctl.tags.audit import CHUNKS_PER_READER, audit_order
 from cloudctl.tags.marker import encode
 from tests.tagging.fleet import ALL_KINDS, TEAM, config, work_off
 
@@ -92,6 +94,22 @@ def test_all_other_nodes_are_repaired_within_three_deals(start, fleet, ec2):
 def test_with_the_counter_held_at_zero_the_tail_starves(start, fleet, ec2):
     left, chunks = unrepaired_beside_a_hanging_chunk(start, fleet, ec2, 1, 3 * CHUNKS, counter_works=False)
     assert left == {each for chunk in chunks[1:] for each in chunk}
+
+
+@pytest.mark.ec2("fast")
+def test_a_large_audit_reads_side_by_side_and_loses_no_readers_findings(start, fleet, ec2):
+    culprit, *others = instances = ec2.launch(CHUNKS_PER_READER + 2)
+    leader = start()
+    fleet.cache(leader, instances)
+    leader.audit_source.chunk_size = 1
+    in_pairs = threading.Barrier(2, timeout=20)
+    ec2.faults.before_call = lambda call: call.action == "DescribeInstances" and in_pairs.wait()
+    ec2.faults.fail("DescribeInstances", "RequestExpired", resources=[culprit])
+    assert not leader.audit_source.step()
+    assert not in_pairs.broken
+    ec2.faults.clear()
+    work_off(leader)
+    assert fleet.tagged(instances) == others
 
 
 def test_a_marker_search_that_hangs_starves_no_node(start, fleet, ec2):

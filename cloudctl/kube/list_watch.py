@@ -21,9 +21,9 @@ R_co = TypeVar("R_co", covariant=True)
 
 # The server is asked to end each watch well within this, so a longer silence means a dead connection.
 SILENCE_LIMIT = 75.0
-# Waking for each event of a busy watch costs more than the event does. So once the watch has caught up, it
-# lets events gather for this long.
-GATHER = 0.02
+# Waking for each event of a busy watch costs more than the event does. So once a watch has worked off a
+# backlog, it lets events gather for this long.
+GATHER = 0.05
 PROBE_LIMIT = 5.0
 
 
@@ -105,12 +105,16 @@ class KubeListWatch(Generic[R]):
 
 
 def _lines(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
-    unfinished, socket = b"", select.poll()
+    unfinished, was_behind, socket = b"", False, select.poll()
     socket.register(response.fileno(), select.POLLIN)
-    while data := response.read1(1 << 16):
+    # The API server sends chunks, which are far cheaper to read whole. A proxy may pass on a plain stream.
+    for data in response.read_chunked() if response.chunked else iter(response.read1, b""):
         *whole, unfinished = (unfinished + data).split(b"\n")
         yield from filter(None, whole)
-        if not (unfinished or socket.poll(0)):
+        if socket.poll(0):
+            was_behind = True
+        elif was_behind and not unfinished:
+            was_behind = False
             time.sleep(GATHER)
     if unfinished:
         raise Unavailable("the watch was cut off in the middle of an event")

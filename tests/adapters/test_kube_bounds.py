@@ -2,14 +2,17 @@
 
 import json
 import time
-from contextlib import ExitStack, suppress
-from itertools import count
+from contextlib import ExitStack, closing, suppress
+from itertools import count, islice
+from types import SimpleNamespace
 
 import pytest
 
 from cloudctl.kube.credentials import ClusterRef
 from cloudctl.kube.decoding import items
 from cloudctl.kube.lease import LeaseApi
+from cloudctl.kube.list_watch import KubeListWatch
+from cloudctl.kube.node_records import WireNode
 from cloudctl.kube.pods import PodApi
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import Throttled, Unavailable, WriteRefused
@@ -137,6 +140,26 @@ def test_an_eviction_that_a_budget_refuses_holds_nothing(control_plane, cluster,
         api.evict(api.on_node("a")[0])
     assert len(api.on_node("a")) == 1
     assert clock.monotonic() == 0
+
+
+@pytest.mark.parametrize("is_chunked", [True, False], ids=["in chunks", "as a plain stream"])
+def test_a_watch_gives_its_events_without_waiting_for_more(transport_to, monkeypatch, is_chunked):
+    events = [b'{"type":"ADDED","object":{"metadata":{"name":"n%d"}}}\n' % number for number in range(500)]
+    halves = [half for each in events for half in (each[:20], each[20:])]
+    sleeps = []
+    monkeypatch.setattr("cloudctl.kube.list_watch.time", SimpleNamespace(sleep=sleeps.append))
+
+    def serve(client):
+        client.recv(65536)
+        framing = b"Transfer-Encoding: chunked" if is_chunked else b"Connection: close"
+        body = (b"%x\r\n%b\r\n" % (len(each), each) for each in halves) if is_chunked else halves
+        client.sendall(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (framing, b"".join(body)))
+        client.recv(1)  # the watch stays open
+
+    source = KubeListWatch(transport_to(LoopbackServer(serve)), "/api/v1/nodes", WireNode, silence_limit=20)
+    with closing(source.watch("1")) as watch:
+        assert [each.record.name for each in islice(watch, 1, 501)] == [f"n{number}" for number in range(500)]
+    assert len(sleeps) <= 2  # and not one for each event that was already in our buffer
 
 
 def dripping(start, drops=100):

@@ -26,7 +26,7 @@ MAX_STATUS_IDS = 100
 # At 1,000 items a page, this is several times what the largest cluster needs.
 MAX_PAGES = 1000
 # EC2 has a token bucket for each action: 50 calls and then 10 a second, or twice that with a filter.
-# Large reads take at most four fifths of one. The rest is left for small batches, which never wait.
+# We aim to take at most four fifths of one. Small reads never wait, so large ones make room for them.
 READ_BURST = 40
 READS_PER_SECOND = 8
 LARGE_READ = 100  # IDs
@@ -190,8 +190,11 @@ class Ec2:
         named = len(request.get("InstanceIds", ())) + sum(len(each["Values"]) for each in filters)
 
         def attempt() -> Any:
-            if self._paces_small_reads or named >= LARGE_READ or "NextToken" in request:
-                self._read_limiters[action, 2 if filters else 1].wait()
+            limiter = self._read_limiters.get((action, 2 if filters else 1))  # none for a write's dry run
+            if limiter and (self._paces_small_reads or named >= LARGE_READ or "NextToken" in request):
+                limiter.wait()
+            elif limiter:
+                limiter.take_at_once()
             return self._session.call("ec2", action, request)
 
         return retry_transient(attempt, self._clock) if self._retries_reads else attempt()

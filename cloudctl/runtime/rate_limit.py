@@ -24,15 +24,26 @@ class RateLimiter:
         """Waits for one token. Raises WriteRefused if the gate closes meanwhile."""
         gate()
         with self._lock:
-            now = self._clock.monotonic()
-            self._tokens = min(self._burst, self._tokens + (now - self._counted_at) * self._per_second) - 1
-            self._counted_at = now
+            self._refill()
+            self._tokens -= 1
             remaining = -self._tokens / self._per_second
         while remaining > 0:
             self._clock.sleep(min(remaining, 1.0))
             remaining -= 1.0
             heartbeat()
             gate()
+
+    def take_at_once(self) -> None:
+        """Later waiters make up for it, but for at most half a burst, so a flood cannot starve them."""
+        with self._lock:
+            self._refill()
+            if self._tokens > -self._burst / 2:
+                self._tokens -= 1
+
+    def _refill(self) -> None:
+        now = self._clock.monotonic()
+        self._tokens = min(self._burst, self._tokens + (now - self._counted_at) * self._per_second)
+        self._counted_at = now
 
 
 class Pace(NamedTuple):

@@ -188,6 +188,18 @@ def test_large_reads_keep_within_ec2s_limit_and_small_ones_never_wait(ec2, monke
     assert client._clock.elapsed == pytest.approx(16 / adapter.READS_PER_SECOND)
 
 
+@pytest.mark.ec2("fast")
+@pytest.mark.parametrize(("small", "wait"), [(0, 0), (adapter.READ_BURST + 3, 0.5), (100, 2.625)])
+def test_large_reads_make_room_for_small_ones_but_are_not_starved(ec2, monkeypatch, small, wait):
+    monkeypatch.setattr(adapter, "LARGE_READ", 2)
+    client, ids = connect(), ec2.launch(2)
+    for _ in range(small):
+        client.instances_by_id(ids[:1])
+    assert client._clock.elapsed == 0
+    client.instances_by_id(ids)
+    assert client._clock.elapsed == pytest.approx(wait)
+
+
 @pytest.mark.parametrize(
     "body",
     [

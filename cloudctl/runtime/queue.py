@@ -188,6 +188,11 @@ class WorkQueue:
             self._promote_due()
             return sum(map(len, self._ready.values())) + len(self._dirty)
 
+    def backlog(self) -> int:
+        """The keys that wait, and those that workers hold."""
+        with self._changed:
+            return self.depth() + len(self._processing)
+
     def _longest_running(self) -> float:
         with self._changed:
             now = self._clock.monotonic()

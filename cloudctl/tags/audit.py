@@ -132,9 +132,12 @@ class Audit(Source):
 
     def run(self, stop: threading.Event) -> None:
         while not sleep_or_stop(stop, min(1.0, self._tagger.audit_period(self._live.snapshot()) / 4)):
-            # A backlog goes first. And with a stale cache, new Nodes' instances would look like orphans.
-            if self.is_due() and self._queue.depth() < self.chunk_size and self._tagger.caches_are_current():
+            if self.is_due() and self.may_start():
                 self.step()
+
+    def may_start(self) -> bool:
+        """A backlog goes first. And with a stale cache, new Nodes' instances would look like orphans."""
+        return self._queue.backlog() < self.chunk_size and self._tagger.caches_are_current()
 
     def is_due(self) -> bool:
         return self._asked.is_set() or self._clock.monotonic() >= self._due

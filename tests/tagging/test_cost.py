@@ -36,6 +36,15 @@ def test_a_backlog_is_read_side_by_side(backlog, fleet, ec2):
     assert fleet.tagged(instances) == instances
 
 
+def test_an_audit_waits_for_the_last_batch_of_a_backlog(backlog, ec2):
+    leader, _ = backlog
+    meanwhile = set()
+    ec2.faults.before_call = lambda call: meanwhile.add(leader.audit_source.may_start())
+    assert leader.work() == 1200
+    assert meanwhile == {False}
+    assert leader.audit_source.may_start()
+
+
 def test_batches_stay_small_while_their_writes_run_out(rig, ec2):
     leader = rig(config(tags={}, fromLabels={"own": "own"}))
     for each in ec2.launch(600):

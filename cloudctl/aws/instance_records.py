@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import cast
 from xml.etree.ElementTree import Element
 
 from botocore.parsers import ResponseParserError
 from botocore.utils import parse_timestamp
 
 from cloudctl.model.instance import Health, Instance, Interface, ScheduledEvent, Volume
+from cloudctl.model.sharing import shared
 
 MAINTENANCE = (
     "instance-reboot",
@@ -41,11 +41,11 @@ def instance_of(item: Element) -> Instance:
     interfaces = map(_interface_of, _part(item, "networkInterfaceSet"))
     return Instance(
         id=_required(item, "instanceId"),
-        state=_part(item, "instanceState").findtext("name", ""),
+        state=shared(_part(item, "instanceState").findtext("name", "")),
         state_reason=why.findtext("message") or why.findtext("code", ""),
-        zone=placement.findtext("availabilityZone", ""),
-        zone_id=placement.findtext("availabilityZoneId", ""),
-        type=text("instanceType", ""),
+        zone=shared(placement.findtext("availabilityZone", "")),
+        zone_id=shared(placement.findtext("availabilityZoneId", "")),
+        type=shared(text("instanceType", "")),
         launched=launched.timestamp() if (launched := _time(item, "launchTime")) else 0.0,
         tags=_tags_of(item),
         metadata_tags=_part(item, "metadataOptions").findtext("instanceMetadataTags") == "enabled",
@@ -120,10 +120,10 @@ def _addresses(listed: Iterable[Element], field: str, primary_flag: str) -> dict
 
 
 def _tags_of(item: Element) -> dict[str, str]:
-    tags = {tag.findtext("key"): tag.findtext("value", "") for tag in _part(item, "tagSet")}
+    tags = {shared(tag.findtext("key")): shared(tag.findtext("value", "")) for tag in _part(item, "tagSet")}
     if None in tags:
         raise ResponseParserError("a tag in the answer has no key")
-    return cast(dict[str, str], tags)
+    return tags
 
 
 def _dies_with_instance(attachment: Element) -> bool:

@@ -22,6 +22,8 @@ from cloudctl.runtime.deadline import extend_deadline
 # The key of the records in the answer that `AwsSession.call` returns.
 RECORDS = "Records"
 PIECE_BYTES = 1 << 16
+# The tree of this much XML stays in the CPU's cache, and no other thread runs while it is parsed.
+_BITE_BYTES = 1 << 14
 
 _NAMESPACE = re.compile(rb"""(<\w+Response[^>]*?)\s+xmlns=("[^"]*"|'[^']*')""")
 # Threads that all want the interpreter would starve a small, urgent call of it. So they decode in turn.
@@ -69,8 +71,10 @@ def decode(action: str, pieces: Iterable[bytes]) -> tuple[list[Any], bytes]:
         with _decoding:
             # On a starved CPU, calls that run side by side would otherwise all time out together.
             extend_deadline(time.monotonic() - arrived)
-            parser.feed(piece if number else _NAMESPACE.sub(rb"\1", piece, count=1))
-            take_items(-1)  # the last may not be complete
+            data = piece if number else _NAMESPACE.sub(rb"\1", piece, count=1)
+            for start in range(0, len(data), _BITE_BYTES):
+                parser.feed(data[start : start + _BITE_BYTES])
+                take_items(-1)  # the last may not be complete
     parser.close()
     root = holder[0]
     if root.tag != f"{action}Response" or (listing.is_required and root.find(listing.element) is None):

@@ -1,10 +1,7 @@
 """The metadata that every kind of object has, made small enough to cache."""
 
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
-
 from cloudctl.kube.decoding import Wire
+from cloudctl.model.sharing import shared
 from cloudctl.model.tag_rules import MAX_VALUE_LENGTH
 from cloudctl.model.timestamps import parse_time
 
@@ -41,7 +38,3 @@ def seconds(timestamp: str | None) -> float | None:
         return parse_time(timestamp) if timestamp else None
     except ValueError:
         return None
-
-
-# Keeps one copy of a value that most objects share. `sys.intern` would leak strings on Python 3.12.
-shared: Callable[[Any], Any] = lru_cache(maxsize=4096)(lambda value: value)

@@ -3,8 +3,9 @@
 import msgspec
 
 from cloudctl.kube.decoding import Wire
-from cloudctl.kube.metadata import ObjectMeta, seconds, shared
+from cloudctl.kube.metadata import ObjectMeta, seconds
 from cloudctl.model.node import RETIRING_CONDITION, Address, Condition, Node, Taint
+from cloudctl.model.sharing import shared
 
 
 class _Taint(Wire):

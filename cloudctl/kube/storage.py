@@ -6,8 +6,9 @@ import msgspec
 
 from cloudctl.kube.decoding import Wire
 from cloudctl.kube.informers import Informers
-from cloudctl.kube.metadata import ObjectMeta, seconds, shared
+from cloudctl.kube.metadata import ObjectMeta, seconds
 from cloudctl.model.node import IGNORE_ANNOTATION, is_true
+from cloudctl.model.sharing import shared
 from cloudctl.model.storage import Claim, Namespace, PersistentVolume
 from cloudctl.runtime.cache import Cache
 from cloudctl.runtime.informer import Informer

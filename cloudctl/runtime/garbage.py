@@ -12,11 +12,14 @@ from itertools import count
 
 from cloudctl.runtime.threads import sleep_or_stop
 
-# One parsed EC2 answer holds fewer objects than this, so it is freed before a collection has to walk it.
-OBJECTS_BETWEEN_COLLECTIONS = 100_000
+# The batches in hand hold fewer objects than this, so they are freed before a collection has to walk them.
+OBJECTS_BETWEEN_COLLECTIONS = 500_000
 PERIOD = 1.0
+# This many new objects mean that a large batch is in hand. Most will be freed with it, so collections wait.
+BUSY_OBJECTS = 10_000
+BUSY_EVERY = 10
 FULL_EVERY = 60
-_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 
 def collect_rarely() -> None:
@@ -30,6 +33,7 @@ def settle_in() -> None:
     # glibc gives each thread a heap of its own, and keeps each at its peak. Python runs one thread at a time.
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_ARENA_MAX, 1)
+        set_option(_M_MMAP_THRESHOLD, 1 << 20)  # or each page of a list would leave a hole of its size
 
 
 def collect_periodically(stop: threading.Event) -> None:
@@ -41,11 +45,11 @@ def collect_periodically(stop: threading.Event) -> None:
     for turn in count(1):
         if sleep_or_stop(stop, PERIOD):
             return
-        if turn % FULL_EVERY:
-            gc.collect(1)
-        else:
+        if turn % FULL_EVERY == 0:
             gc.collect()
             return_freed_memory()
+        elif turn % BUSY_EVERY == 0 or gc.get_count()[0] < BUSY_OBJECTS:
+            gc.collect(1)
 
 
 def return_freed_memory() -> None:

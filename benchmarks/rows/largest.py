@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from benchmarks.bench import Bench
-from benchmarks.cloud import WANTED_TAGS, Cloud
-from benchmarks.contender import Daemon, require, run_daemon, wait_on, write_config
+from benchmarks.cloud import Cloud
+from benchmarks.contender import Daemon, require, run_daemon, wait_on
 from benchmarks.figures import Figure, Target, percentile
 from benchmarks.nodes import Machine
 from benchmarks.pacing import paced
 from benchmarks.procfs import cpu_seconds, peak_mib
 from benchmarks.rows.growth import SETTINGS
 from benchmarks.rows.rest import MEAN_AUDIT_PERIOD, STATUS_PERIOD
-from benchmarks.rows.start import Cost, cost_of_tagging
+from benchmarks.rows.start import Cost, cost_so_far
 from benchmarks.stand_in import NodeList, stand_in_api_server
 from cloudctl.runtime import garbage
 
@@ -72,7 +72,10 @@ def _started(size: int) -> Iterator[BusyCluster]:
             paced(nodes.update, itertools.cycle(fleet), size / STATUS_PERIOD),
             run_daemon(cloud, kubeconfig, SETTINGS) as daemon,
         ):
-            yield BusyCluster(cloud, nodes, daemon, cost_of_tagging(daemon, cloud, fleet))
+            # The first audit may follow at once, so this does not wait for quiet.
+            wait_on(daemon.process, lambda: len(cloud.tagged_at) >= size, "the tagging of every instance")
+            yield BusyCluster(cloud, nodes, daemon, cost_so_far(daemon, cloud))
+        require(cloud.all_tagged(fleet), "an instance lacks a wanted tag")
 
 
 def largest(bench: Bench) -> list[Figure]:
@@ -117,16 +120,9 @@ def largest(bench: Bench) -> list[Figure]:
 
 
 def _audit(cluster: BusyCluster) -> Phase:
-    """From the search that opens it. If the first has begun already, a reload asks for another."""
+    """The first, from the search that opens it."""
     cloud, _, daemon, _ = cluster
-    if cloud.count("DescribeTags"):
-        wait_on(daemon.process, daemon.last_audit, "the end of the first audit", interval=1.0)
-        cloud.clear_calls()
-        write_config(
-            daemon.config_file, {**SETTINGS, "tagging": {"tags": WANTED_TAGS, "auditPeriod": "601s"}}
-        )
     wait_on(daemon.process, lambda: cloud.count("DescribeTags"), "the start of an audit")
-    began = time.time()
-    phase = cluster.with_joins(lambda: daemon.last_audit() > began - 1, "the end of the audit")
+    phase = cluster.with_joins(daemon.last_audit, "the end of the audit")
     require(not daemon.metric("cloudctl_audit_attempt"), "an audit pass failed")
     return phase

@@ -28,11 +28,15 @@ class Cost(NamedTuple):
     cpu_seconds: float
 
 
+def cost_so_far(daemon: Daemon, cloud: Cloud) -> Cost:
+    seconds = max(cloud.tagged_at.values()) - daemon.started
+    return Cost(seconds, cloud.count(), peak_mib(daemon.pid), cpu_seconds(daemon.pid))
+
+
 def cost_of_writing(daemon: Daemon, cloud: Cloud, fleet: list[Machine]) -> Cost:
     wait_on(daemon.process, lambda: len(cloud.tagged_at) >= len(fleet), "the tagging of every instance")
     daemon.wait_until_idle()
-    seconds = max(cloud.tagged_at.values()) - daemon.started
-    return Cost(seconds, cloud.count(), peak_mib(daemon.pid), cpu_seconds(daemon.pid))
+    return cost_so_far(daemon, cloud)
 
 
 def cost_of_tagging(daemon: Daemon, cloud: Cloud, fleet: list[Machine]) -> Cost:

@@ -9,7 +9,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -26,7 +26,8 @@ PIECE_BYTES = 1 << 16
 _BITE_BYTES = 1 << 14
 
 _NAMESPACE = re.compile(rb"""(<\w+Response[^>]*?)\s+xmlns=("[^"]*"|'[^']*')""")
-# Threads that all want the interpreter would starve a small, urgent call of it. So they decode in turn.
+# Threads that all want the interpreter would starve a small, urgent call of it. So all but the
+# smallest answers are decoded in turn.
 _decoding = threading.Lock()
 
 
@@ -68,7 +69,7 @@ def decode(action: str, pieces: Iterable[bytes]) -> tuple[list[Any], bytes]:
 
     for number, piece in enumerate(pieces):
         arrived = time.monotonic()
-        with _decoding:
+        with _decoding if number or len(piece) >= PIECE_BYTES else nullcontext():
             # On a starved CPU, calls that run side by side would otherwise all time out together.
             extend_deadline(time.monotonic() - arrived)
             data = piece if number else _NAMESPACE.sub(rb"\1", piece, count=1)

@@ -82,20 +82,22 @@ class KubeListWatch(Generic[R]):
             if self._interrupted:
                 return
             yield WatchEvent("bookmark", None, position)
-            for line in _lines(self._response):
-                event = decode(line, _WireEvent)
-                if event.type == "ERROR":
-                    raise decode(event.object, Status).as_error()
-                sent = decode(event.object, self._wire)
-                reached = sent.metadata.resource_version
-                if event.type == "BOOKMARK":
-                    yield WatchEvent("bookmark", None, reached)
-                else:
-                    yield WatchEvent("delete" if event.type == "DELETED" else "put", sent.slim(), reached)
+            yield from map(self._event_of, _lines(self._response))
 
-    def has_changed(self, position: str) -> bool:
+    def _event_of(self, line: bytes) -> WatchEvent[R]:
+        event = decode(line, _WireEvent)
+        if event.type == "ERROR":
+            raise decode(event.object, Status).as_error()
+        sent = decode(event.object, self._wire)
+        reached = sent.metadata.resource_version
+        if event.type == "BOOKMARK":
+            return WatchEvent("bookmark", None, reached)
+        return WatchEvent("delete" if event.type == "DELETED" else "put", sent.slim(), reached)
+
+    def probe(self, position: str) -> str:
         query = {"watch": "true", "resourceVersion": position, "timeoutSeconds": "1"}
-        return bool(self._transport.send("GET", self._path, query=query, timeout=PROBE_LIMIT))
+        events = self._transport.send("GET", self._path, query=query, timeout=PROBE_LIMIT).splitlines()
+        return self._event_of(events[-1]).position if events else position
 
     def interrupt(self) -> None:
         self._interrupted = True

@@ -19,6 +19,8 @@ BACKOFF = Backoff(first=0.5, limit=15.0)
 # Restarting a watch that ends at once would be a busy loop. So one that ends sooner than this, with no
 # progress, counts as a failure and gets a backoff.
 SHORTEST_HEALTHY_WATCH = 1.0
+# A healthy watch of a busy cluster is less than this far behind.
+CATCH_UP = 0.25
 
 
 class WatchEvent(NamedTuple, Generic[R]):
@@ -46,8 +48,8 @@ class ListWatch(Protocol[R]):
         is too old.
         """
 
-    def has_changed(self, position: str) -> bool:
-        """Whether a second watch, which lasts a second, shows anything after `position`."""
+    def probe(self, position: str) -> str:
+        """The position that a second watch, which lasts a second, gets to from this one."""
 
     def interrupt(self) -> None:
         """Ends the watch, from another thread."""
@@ -94,9 +96,17 @@ class Informer(Generic[R]):
         if self.problem or position is None:
             return False
         try:
-            return not self._list_watch.has_changed(position) or self._position not in (position, None)
+            latest = self._list_watch.probe(position)
         except ApiError:
             return False
+        if not self._has_reached(latest):
+            self._clock.sleep(CATCH_UP)
+        return self._has_reached(latest)
+
+    def _has_reached(self, position: str) -> bool:
+        """Positions are decimal numbers with no leading zero."""
+        ours = self._position
+        return ours is not None and (len(ours), ours) >= (len(position), position)
 
     def step(self) -> float:
         """One list or one watch. Returns how long to wait before the next."""
@@ -136,11 +146,11 @@ class Informer(Generic[R]):
                 self.cache.add_page(page.records)
                 for handler in self._page_handlers:
                     handler(page.records)
-        self._position = page.position
         before = {record.name: record for record in self.cache.all()}
         # An instance may have moved to a new Node. If the records changed one by one, a worker could see that
         # instance with no Node at all.
         self.cache.replace(records)
+        self._position = page.position
         if self.synced.is_set():
             for record in records:
                 self._report(before.pop(record.name, None), record)
@@ -151,7 +161,6 @@ class Informer(Generic[R]):
 
     def _watch(self, position: str) -> bool:
         for kind, record, reached in self._list_watch.watch(position):
-            self._position = reached
             heartbeat()
             self._connected()
             if record is not None:
@@ -162,6 +171,7 @@ class Informer(Generic[R]):
                 else:
                     self.cache.remove(record.name)
                     self._on_change(record, None)
+            self._position = reached
         return self._position != position
 
     def _on_change(self, old: R | None, new: R | None) -> None:

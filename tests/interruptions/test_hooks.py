@@ -317,6 +317,45 @@ def test_a_node_that_cannot_be_seen_yet_is_drained_before_its_hook_is_completed(
     assert (hook.result, world.evicted(), world.queue.bodies()) == (None, {"web"}, [])
 
 
+def unseen_node(world, ec2, cluster, instance):
+    node = Member(world, "late", instance)
+    cluster.add_node(node.name, ec2.provider_id(instance))
+    node.add_pod("web")
+    return node
+
+
+def test_a_completion_is_not_renewed_on_an_old_look_at_the_watch(world, ec2, cluster):
+    leader = world.lead(QUIET)
+    (instance,) = ec2.launch(tags={CLUSTER_TAG: "owned"})
+    ec2.faults.fail("CompleteLifecycleAction", "InternalFailure")
+    hook = world.scale_in(instance)
+    world.run_for(3)
+    assert calls(ec2, "CompleteLifecycleAction")
+    unseen_node(world, ec2, cluster, instance)
+    for _ in range(9):  # the watch stays silent, until the first request has lapsed
+        world.clock.advance(10)
+        leader.work()
+    ec2.faults.clear()
+    for _ in range(3):
+        world.clock.advance(10)
+        leader.work()
+    assert hook.result is None
+
+
+def test_a_node_that_appears_withdraws_a_completion_that_has_not_landed(world, ec2, cluster):
+    world.lead(QUIET)
+    (instance,) = ec2.launch(tags={CLUSTER_TAG: "owned"})
+    ec2.faults.fail("CompleteLifecycleAction", "InternalFailure")
+    hook = world.scale_in(instance)
+    world.run_for(3)
+    assert calls(ec2, "CompleteLifecycleAction")
+    unseen_node(world, ec2, cluster, instance)
+    world.run_for(2)
+    ec2.faults.clear()
+    world.run_for(20, step=5)
+    assert (hook.result, world.evicted()) == (None, {"web"})
+
+
 def test_switching_it_off_stops_the_queue_and_the_hooks(world, node, ec2):
     other = world.add()
     leader = world.lead(QUIET)

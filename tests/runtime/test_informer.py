@@ -1,6 +1,7 @@
 import threading
 import time
 from contextlib import ExitStack
+from itertools import islice
 
 import pytest
 
@@ -119,6 +120,21 @@ def test_records_are_slim_whatever_a_kubelet_writes(control_plane, cluster):
     (node,) = next(Follower(control_plane.daemon_kubeconfig).source.list()).records
     assert node.is_ready
     assert len(repr(node)) < 1500
+
+
+def test_it_is_current_only_once_it_has_caught_up_with_the_server(control_plane, cluster):
+    source = KubeListWatch(Transport(ClusterRef(control_plane.daemon_kubeconfig), Clock()), NODES, WireNode)
+    informer = Informer(source, NodeCache(), Clock())
+    informer.relist()
+    cluster.add_node("first")
+    cluster.add_node("second")
+    real, seen = source.watch, []
+    # It gets the opening bookmark and one event in each step, and the first step is during the probe.
+    source.watch = lambda position: islice(real(position), 2)
+    probe, source.probe = source.probe, lambda position: (probe(position), informer.step())[0]
+    for _ in range(2):
+        seen.append((informer.is_current(), len(informer.cache.all())))
+    assert seen == [(False, 1), (True, 2)]
 
 
 class Failing:

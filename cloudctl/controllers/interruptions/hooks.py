@@ -36,6 +36,7 @@ _Action: TypeAlias = tuple[str, Hook]  # with the instance's ID
 class _Request(NamedTuple):
     made: float
     on_completed: Callable[[], None]
+    has_node: bool
 
 
 class _Call(NamedTuple):
@@ -74,13 +75,19 @@ class Hooks:
         with self._lock:
             for hook in self._deadlines.pop(instance_id, {}).keys() - deadlines.keys():
                 self._requests.pop((instance_id, hook), None)
+            # What was asked for an instance with no Node no longer holds, now that it has one.
+            for action in ((instance_id, hook) for hook in deadlines):
+                if action in self._requests and not self._requests[action].has_node:
+                    del self._requests[action]
             if deadlines:
                 self._deadlines[instance_id] = deadlines
 
-    def complete(self, instance_id: str, hook: Hook, on_completed: Callable[[], None]) -> None:
+    def complete(
+        self, instance_id: str, hook: Hook, on_completed: Callable[[], None], has_node: bool
+    ) -> None:
         with self._lock:
             if (instance_id, hook) not in self._ended:
-                self._requests[instance_id, hook] = _Request(self._clock.monotonic(), on_completed)
+                self._requests[instance_id, hook] = _Request(self._clock.monotonic(), on_completed, has_node)
 
     def has_ended(self, instance_id: str, hook: Hook) -> bool:
         with self._lock:

@@ -56,7 +56,16 @@ class InstanceReader:
                 may_change |= question.of_cache and not (reading and reading.is_cache_current)
                 if reading is None or (may_change and at.monotonic >= renew_at):
                     self._wanted[each] = question
-            return {each: self._readings[each][0] for each in questions if each in self._readings}
+            return {each: self._hand_out(each, at) for each in questions if each in self._readings}
+
+    def _hand_out(self, instance_id: str, at: Snapshot) -> Reading:
+        """The watch can die at any moment, so each finding that the cache is current is used once."""
+        reading, _ = self._readings[instance_id]
+        if not reading.is_cache_current:
+            return reading
+        spent = reading._replace(is_cache_current=False)
+        self._readings[instance_id] = spent, at.monotonic + FAILURE_FRESH_FOR
+        return spent if self._informer.problem else reading
 
     def forget(self, instance_id: str) -> None:
         with self._lock:

@@ -97,9 +97,8 @@ class Steps:
         subject = plan.nodes[0].node if plan.nodes else None
         for each in plan.hooks:
             if each.complete:
-                self._hooks.complete(
-                    instance_id, each.hook, partial(self._completed, subject, instance_id, each.reason)
-                )
+                on_completed = partial(self._completed, subject, instance_id, each.reason)
+                self._hooks.complete(instance_id, each.hook, on_completed, has_node=bool(plan.nodes))
             elif subject and each.fate == "not_ours":
                 self._reporter.say(
                     subject, "LifecycleHookLeft", f"{instance_id}: {each.reason}", warning=True

@@ -50,6 +50,11 @@ def _filter(name: str, values: Collection[str]) -> dict[str, Any]:
     return {"Name": name, "Values": [re.sub(r"([*?\\])", r"\\\1", value) for value in _some(values)]}
 
 
+def unreadable(stateless: Instance) -> Unavailable:
+    why = stateless.state_reason or "it has no state"
+    return Unavailable(f"cannot read EC2's answer for {stateless.id}: {why}")
+
+
 class Ec2:
     def __init__(self, session: AwsSession, gates: Gates, tag_limiter: RateLimiter, clock: Clock) -> None:
         self._session = session
@@ -82,7 +87,17 @@ class Ec2:
         return self._instances(InstanceIds=_some(ids))
 
     def instances_matching(self, field: str, values: Collection[str]) -> list[Instance]:
-        """Absence from the answer proves nothing."""
+        """Absence from the answer proves nothing. It raises rather than leave out an unreadable match."""
+        found = self._filtered(field, values)
+        if unread := next((each for each in found if not each.state), None):
+            raise unreadable(unread)
+        return found
+
+    def instances_among(self, ids: Collection[str]) -> list[Instance]:
+        """Unknown IDs are ignored, so absence from the answer proves nothing."""
+        return self._filtered("instance-id", ids)
+
+    def _filtered(self, field: str, values: Collection[str]) -> list[Instance]:
         return [
             instance
             for chunk in chunks(values, MAX_FILTER_VALUES)

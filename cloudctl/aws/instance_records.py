@@ -31,8 +31,8 @@ def _instance_or_stateless(item: Element) -> Instance:
     """An instance with no state counts as unknown. An error would make the whole call's so."""
     try:
         return instance_of(item)
-    except (ResponseParserError, ValueError):
-        return Instance(_required(item, "instanceId"), state="")
+    except (ResponseParserError, ValueError) as error:
+        return Instance(_required(item, "instanceId"), state="", state_reason=str(error))
 
 
 def instance_of(item: Element) -> Instance:

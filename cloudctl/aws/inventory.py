@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sized
 from typing import TypeVar
 
 from cloudctl.aws.batches import Call, CallBatch, Target
-from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2
-from cloudctl.model.errors import ApiError, NotFound, OutOfCalls, Unavailable
+from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2, unreadable
+from cloudctl.model.errors import ApiError, NotFound, OutOfCalls
 from cloudctl.model.instance import Answer, Instance, Missing, Unknown
 from cloudctl.runtime.threads import chunks, in_parallel
 
@@ -23,8 +23,6 @@ PARALLEL_READS = 10
 # With more IDs than those calls hold, each takes up to this many, which spares EC2's request limit.
 MAX_IDS_PER_READ = 400
 
-_NO_STATE = Unknown(Unavailable("EC2's answer gave no state for the instance"))
-
 
 def look_up(ec2: Ec2, zones: Mapping[str, str]) -> dict[str, Answer]:
     """Reads these instances afresh. Each ID maps to its zone, or to "" if that is not known.
@@ -37,14 +35,16 @@ def look_up(ec2: Ec2, zones: Mapping[str, str]) -> dict[str, Answer]:
     ec2 = ec2.for_large_batch() if _width(zones) > 1 else ec2
 
     def note(found: list[Instance]) -> None:
-        answers.update((each.id, each if each.state else _NO_STATE) for each in found if each.id in zones)
+        answers.update(
+            (each.id, each if each.state else Unknown(unreadable(each))) for each in found if each.id in zones
+        )
 
     def by_id(ids: list[str]) -> None:
         note(ec2.instances_by_id(ids))
         answers.update((each, Missing()) for each in ids if each not in answers)
 
     def by_filter(ids: list[str]) -> None:
-        note(ec2.instances_matching("instance-id", ids))
+        note(ec2.instances_among(ids))
 
     def ask(send: Callable[[list[str]], None], batch: list[str], max_calls: int) -> dict[str, ApiError]:
         targets = [Target(each, zones[each]) for each in batch if each not in answers]

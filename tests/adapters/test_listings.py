@@ -12,6 +12,7 @@ from cloudctl.aws import listings, session
 from cloudctl.aws.instance_records import MAINTENANCE
 from cloudctl.aws.inventory import look_up
 from cloudctl.aws.listings import LISTINGS, decode
+from cloudctl.model.errors import Unavailable
 from cloudctl.model.instance import Instance, Missing, Unknown
 from cloudctl.sandbox.ec2.answers import EC2_NAMESPACE
 from cloudctl.sandbox.loopback import LoopbackServer
@@ -133,6 +134,7 @@ def look_up_in():
         return look_up(clients[0].without_retries(), {ASKED: ""})[ASKED]
 
     server, clients = LoopbackServer(serve), []
+    ask.clients = clients
     yield ask
     server.stop()
 
@@ -215,6 +217,13 @@ def test_large_reads_make_room_for_small_ones_but_are_not_starved(ec2, monkeypat
 )
 def test_an_odd_answer_still_shows_the_instance(look_up_in, body):
     assert look_up_in(body).state == "running"
+
+
+def test_an_unreadable_instance_is_named_and_fails_a_search(look_up_in):
+    unknown = look_up_in(answer(reservations(running(ASKED) + "<tagSet><item/></tagSet>", running(OTHER))))
+    assert str(unknown.error) == f"cannot read EC2's answer for {ASKED}: a tag in the answer has no key"
+    with pytest.raises(Unavailable, match=ASKED):
+        look_up_in.clients[0].instances_matching("private-dns-name", [ASKED])
 
 
 @pytest.mark.ec2("fast")

@@ -136,8 +136,11 @@ class Audit(Source):
                 self.step()
 
     def may_start(self) -> bool:
-        """A backlog goes first. And with a stale cache, new Nodes' instances would look like orphans."""
-        return self._queue.backlog() < self.chunk_size and self._tagger.caches_are_current()
+        """A backlog goes first, for up to a period."""
+        at = self._live.snapshot()
+        is_overdue = at.monotonic >= self._due + self._tagger.audit_period(at)
+        # With a stale cache, new Nodes' instances would look like orphans.
+        return (is_overdue or self._queue.backlog() < self.chunk_size) and self._tagger.caches_are_current()
 
     def is_due(self) -> bool:
         return self._asked.is_set() or self._clock.monotonic() >= self._due

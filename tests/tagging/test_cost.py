@@ -45,6 +45,14 @@ def test_an_audit_waits_for_the_last_batch_of_a_backlog(backlog, ec2):
     assert leader.audit_source.may_start()
 
 
+def test_an_audit_waits_for_a_backlog_for_one_period_at_most(backlog):
+    leader, _ = backlog
+    leader.clock.advance(600)
+    assert not leader.audit_source.may_start()
+    leader.clock.advance(60)
+    assert leader.audit_source.may_start()
+
+
 def test_batches_stay_small_while_their_writes_run_out(rig, ec2):
     leader = rig(config(tags={}, fromLabels={"own": "own"}))
     for each in ec2.launch(600):

@@ -3,7 +3,9 @@
 import argparse
 import math
 import multiprocessing
+import os
 import sys
+import threading
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -29,6 +31,17 @@ def positive_number(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise ValueError(text)
     return float(text)
+
+
+def _end_with_parent() -> None:
+    """A pool's workers would otherwise go on with their seeds after a kill."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def main() -> int:
@@ -57,7 +70,7 @@ def main() -> int:
 
     seeds, failed = arguments.seeds or [arguments.seed], []
     run = partial(run_seed, seconds=seconds, soaking=bool(arguments.soak))
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
         for result in pool.map(run, seeds) if arguments.jobs > 1 else map(run, seeds):
             print(result, flush=True)
             failed += [result.seed] if result.violations else []

@@ -23,7 +23,7 @@ SIZE = 100_000
 JOINS_PER_SECOND = 3
 MOST_JOINS = 2000
 # The daemon collects all its garbage once in this time, and answers nobody meanwhile.
-WINDOW = garbage.PERIOD * garbage.FULL_EVERY + 2
+WINDOW = garbage.PERIOD * garbage.LATEST_FULL + 2
 
 
 class Phase(NamedTuple):

@@ -8,6 +8,7 @@ import ctypes
 import gc
 import sys
 import threading
+import time
 from itertools import count
 
 from cloudctl.runtime.threads import sleep_or_stop
@@ -18,7 +19,10 @@ PERIOD = 1.0
 # This many new objects mean that a large batch is in hand. Most will be freed with it, so collections wait.
 BUSY_OBJECTS = 10_000
 BUSY_EVERY = 10
-FULL_EVERY = 60
+# While AWS fails, dead errors pile up at several MiB a minute, and Python keeps the memory of each peak. So
+# full collections come as often as this share of a core allows, within these numbers of periods.
+FULL_SHARE = 0.002
+SOONEST_FULL, LATEST_FULL = 10, 60
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
 
@@ -37,17 +41,21 @@ def settle_in() -> None:
 
 
 def collect_periodically(stop: threading.Event) -> None:
-    """Collects recent objects every second, and all objects every minute.
+    """Collects recent objects every second, and all objects as often as that is cheap.
 
-    The first is cheap, and frees cycles such as an error that holds a socket. Only the second frees
-    long-lived cycles, such as a former leader's controllers and their cache.
+    The first frees cycles such as an error that holds a socket. Only the second frees longer-lived ones, such
+    as the errors of a slow batch, or a former leader's controllers and their cache.
     """
+    full_at = SOONEST_FULL
     for turn in count(1):
         if sleep_or_stop(stop, PERIOD):
             return
-        if turn % FULL_EVERY == 0:
+        if turn >= full_at:
+            began = time.thread_time()
             gc.collect()
             return_freed_memory()
+            affordable = round((time.thread_time() - began) / FULL_SHARE / PERIOD)
+            full_at = turn + min(LATEST_FULL, max(SOONEST_FULL, affordable))
         elif turn % BUSY_EVERY == 0 or gc.get_count()[0] < BUSY_OBJECTS:
             gc.collect(1)
 

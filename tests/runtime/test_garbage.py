@@ -1,5 +1,7 @@
 import gc
 import weakref
+from itertools import count
+from types import SimpleNamespace
 
 import pytest
 
@@ -18,8 +20,8 @@ class Cycle:
         pytest.param(False, 0, 1, True, id="a new one, after a second"),
         pytest.param(False, 20_000, 9, False, id="not while a large batch is in hand"),
         pytest.param(False, 20_000, 10, True, id="but then after ten seconds"),
-        pytest.param(True, 0, 59, False, id="an old one stays"),
-        pytest.param(True, 0, 60, True, id="for a minute"),
+        pytest.param(True, 0, 9, False, id="an old one stays"),
+        pytest.param(True, 0, 10, True, id="until a full collection"),
     ],
 )
 def test_cycles_are_freed_on_a_timer(monkeypatch, is_old, in_hand, turns, freed):
@@ -38,3 +40,22 @@ def test_cycles_are_freed_on_a_timer(monkeypatch, is_old, in_hand, turns, freed)
         assert (alive() is None) == freed
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    ("cost", "full_at"),
+    [
+        pytest.param(0.001, list(range(10, 131, 10)), id="a small cluster"),
+        pytest.param(0.08, [10, 50, 90, 130], id="a large one"),
+        pytest.param(0.5, [10, 70, 130], id="at least once a minute"),
+    ],
+)
+def test_full_collections_come_as_often_as_they_are_cheap(monkeypatch, cost, full_at):
+    turns, full = [], []
+    monkeypatch.setattr(garbage, "sleep_or_stop", lambda *_: turns.append(1) or len(turns) > 130)
+    monkeypatch.setattr(garbage, "time", SimpleNamespace(thread_time=count(step=cost).__next__))
+    monkeypatch.setattr(
+        garbage.gc, "collect", lambda generation=2: generation == 2 and full.append(len(turns))
+    )
+    garbage.collect_periodically(stop=None)
+    assert full == full_at

@@ -99,6 +99,13 @@ class WorkQueue:
         """The delay until the clock is next at a multiple of `period`."""
         return period - self._clock.monotonic() % period
 
+    def until_tick_after_taking(self, key: str, period: float) -> float:
+        """A tick that passed while the key was held is due at once, unless it was held for a period."""
+        with self._changed:
+            taken = self._processing[key][0]
+        held = self._clock.monotonic() - taken
+        return max(0.0, period - taken % period - held) if held < period else self.until_next_tick(period)
+
     def back_off(self, key: str, at_most: float | None = None, error: str = "") -> None:
         """Adds a held key again after a delay. The delay doubles each time, until `forget` resets it."""
         with self._changed:

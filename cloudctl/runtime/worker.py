@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import TypeAlias
 
 import structlog
@@ -124,7 +124,8 @@ class Worker:
 
     def _settle(self, keys: list[str], outcomes: Mapping[str, Outcome]) -> None:
         failed: dict[tuple[type, str], list[tuple[str, Exception]]] = defaultdict(list)
-        until_next_tick = cache(self.queue.until_next_tick)  # so that all keys get the same tick
+        # Worked out once, so that all keys get the same tick.
+        until_next_tick = cache(partial(self.queue.until_tick_after_taking, keys[0]))
         for key in keys:
             outcome = outcomes[key]
             if isinstance(outcome, Retry):

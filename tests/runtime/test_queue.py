@@ -360,3 +360,22 @@ def test_bulk_batches_stay_small_after_a_postponement_though_other_work_comes_be
     worker.step()
     worker.step()
     assert sizes == [5, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("taken", "held", "delay"),
+    [
+        pytest.param(0, 1, 4, id="on the tick"),
+        pytest.param(3, 1, 1, id="between two ticks"),
+        pytest.param(4, 2, 0, id="across a tick"),
+        pytest.param(4, 7, 4, id="for longer than a period"),
+    ],
+)
+def test_a_batch_that_runs_across_a_tick_does_not_lose_it(taken, held, delay):
+    clock = FakeClock()
+    queue = WorkQueue("q", clock, Metrics())
+    clock.advance(taken)
+    queue.add(["a"])
+    queue.take(1)
+    clock.advance(held)
+    assert queue.until_tick_after_taking("a", 5) == delay

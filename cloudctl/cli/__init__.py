@@ -1,5 +1,7 @@
 """A file for each command. Each imports what it needs only when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -18,6 +20,7 @@ def main() -> None:
     from cloudctl.runtime.garbage import collect_rarely
 
     collect_rarely()
+    atexit.register(gc.freeze)  # or Python would walk every object several times as it exits
 
     from cloudctl.cli.app import app
 

@@ -58,6 +58,7 @@ def explain(
     from cloudctl.reports.reading import ClusterView
 
     cluster = ClusterView(ClusterRef(kubeconfig, context), meter)
+    cluster.list_what_is_missing()
     if node.startswith("pvc/"):
         report = explain_claim(settings, cluster, node.removeprefix("pvc/"))
     else:

@@ -1,5 +1,6 @@
 """The cluster as it is now, behind a gate that lets no write through."""
 
+from operator import call
 from typing import Any
 
 from cloudctl.config.schema import Config
@@ -11,6 +12,7 @@ from cloudctl.kube.transport import Transport
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.driver import Driver, Meter
 from cloudctl.runtime.telemetry import Metrics
+from cloudctl.runtime.threads import in_parallel
 from cloudctl.state.discovery import installations
 from cloudctl.state.documents import Documents
 from cloudctl.state.pause import read_pause, read_paused_times, with_pause
@@ -18,7 +20,7 @@ from cloudctl.state.store import StateStore
 
 
 class ClusterView:
-    """The Nodes, listed once. It needs no AWS."""
+    """The Nodes, once `list_what_is_missing` has listed them. It needs no AWS."""
 
     def __init__(self, cluster: ClusterRef, meter: Meter) -> None:
         self.meter = meter
@@ -27,7 +29,6 @@ class ClusterView:
         self.informers = Informers(self.transport, self.clock)
         self._found: dict[str, Documents | None] = {}
         self.nodes = self.informers.node_cache
-        self.list_what_is_missing()
 
     def documents(self, config: Config) -> Documents | None:
         """The state of the installation with this config. None if several could be meant."""
@@ -54,11 +55,20 @@ class FleetView:
         self.no_aws = no_aws
         if no_aws:
             connections.aws.switch_off(no_aws)
-        account = "" if no_aws else connections.identity().account
-        if not no_aws:
+
+        def connect() -> str:
+            if no_aws:
+                return ""
+            account = connections.identity().account
             connections.find_cluster_name()
+            connections.aws.prepare("ec2")
+            return account
+
+        # Making the AWS clients takes CPU, and the list mostly waits.
+        with cluster.meter("Listing", None):
+            _, account = in_parallel(call, [cluster.informers.list_once, connect])
         store = StateStore(cluster.documents(config), cluster.clock, quiet=True)
-        self.given = connections.dependencies(account, cluster.informers, store)
+        self.given = connections.dependencies(account or "", cluster.informers, store)
         now = cluster.transport.server_now()
         pause = read_pause(store.read_or_last, now)[1]
         self.live.set_pause(pause, with_pause(read_paused_times(store.read_or_last), pause, now))

@@ -15,7 +15,7 @@ from tests.support.on_call_page import documented
 
 EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
-NO_POLICY = "interruption queue's policy"  # the sandbox's queue has none
+NO_POLICY = "interruption queue's Policy"  # the sandbox's queue has none
 FIRST_TAGS = {"environment": "staging", "trial": "yes"}
 UPGRADED_TAGS = {"environment": "prod"}
 

@@ -2,14 +2,11 @@
 
 import argparse
 import math
-import multiprocessing
-import os
 import sys
-import threading
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 from benchmarks.chaos import soak
+from benchmarks.chaos.pool import process_pool
 from benchmarks.chaos.run import run_seed
 from benchmarks.chaos.schedule import ROUND
 
@@ -31,17 +28,6 @@ def positive_number(text: str) -> float:
     if not 0 < float(text) < math.inf:
         raise ValueError(text)
     return float(text)
-
-
-def _end_with_parent() -> None:
-    """A pool's workers would otherwise go on with their seeds after a kill."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def main() -> int:
@@ -70,7 +56,7 @@ def main() -> int:
 
     seeds, failed = arguments.seeds or [arguments.seed], []
     run = partial(run_seed, seconds=seconds, soaking=bool(arguments.soak))
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn"), _end_with_parent) as pool:
+    with process_pool(arguments.jobs) as pool:
         for result in pool.map(run, seeds) if arguments.jobs > 1 else map(run, seeds):
             print(result, flush=True)
             failed += [result.seed] if result.violations else []

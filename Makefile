@@ -21,7 +21,7 @@ demo: $(READY)
 # Tests start cloudctl hundreds of times, so its bytecode is kept even where the shell says otherwise.
 PYTEST = PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --numprocesses 3 --dist worksteal
 # With these, `test` would take over ten minutes on two cores. CI runs both targets.
-LONG := tests/chaos/test_one_seed.py tests/retirement/test_crashes.py tests/retirement/test_whole_roll.py
+LONG := tests/chaos/test_runs.py tests/retirement/test_crashes.py tests/retirement/test_whole_roll.py
 
 test: $(READY) $(BIN)/promtool
 	$(PYTEST) $(addprefix --ignore=,$(LONG)) $(ARGS)

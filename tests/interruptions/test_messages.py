@@ -19,13 +19,14 @@ from cloudctl.runtime.snapshot import scope_of
 from cloudctl.runtime.telemetry import Metrics
 from tests.interruptions.support import NOTICES, RECORD
 
-OURS = Origin("123456789012", "us-east-1")
+ACCOUNT = "123456789012"
+OURS = Origin({ACCOUNT}, "us-east-1")
 ID, OTHER = "i-0123456789abcdef0", "i-0fedcba9"
 STAMP, TIME = "2026-01-01T00:00:00Z", 1767225600.0
 
 
 def event(source, kind, **detail):
-    envelope = {"id": "1", "account": OURS.account, "region": OURS.region, "time": STAMP, "resources": []}
+    envelope = {"id": "1", "account": ACCOUNT, "region": OURS.region, "time": STAMP, "resources": []}
     return {**envelope, "source": source, "detail-type": kind, "detail": detail}
 
 
@@ -52,7 +53,7 @@ SCALE_IN = event("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action", *
 DIRECT = {
     **HOOK,
     "Service": "AWS Auto Scaling",
-    "AccountId": OURS.account,
+    "AccountId": ACCOUNT,
     "Time": "2026-01-01T00:00:00.250Z",
 }
 ENTITIES = [ID, f"arn:aws:ec2:us-east-1:123456789012:instance/{OTHER}", "vol-0123456789abcdef0", ID]
@@ -96,7 +97,7 @@ CASES = {
         event("aws.autoscaling", "EC2 Instance-launch Lifecycle Action", **HOOK | LAUNCHING),
         ("other", "ignored"),
     ),
-    "a test": ({"Event": "autoscaling:TEST_NOTIFICATION", "AccountId": OURS.account}, ("other", "ignored")),
+    "a test": ({"Event": "autoscaling:TEST_NOTIFICATION", "AccountId": ACCOUNT}, ("other", "ignored")),
     "another source": (SPOT | {"source": "my.app"}, ("other", "invalid")),
     "an ID that is a number": (with_detail(SPOT, **{"instance-id": 7}), ("spot", "invalid")),
     "an ID with a line break": (with_detail(SPOT, **{"instance-id": ID + "\n"}), ("spot", "invalid")),

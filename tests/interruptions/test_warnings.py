@@ -371,3 +371,14 @@ class TestPause:
             world.clock.advance(0.1)
             turns += leader.work()
         assert (turns <= 1, node.cordoned) == (True, False)
+
+
+def test_a_daemon_that_started_in_the_wrong_account_loses_no_notice(world, ec2):
+    warned, leaving = world.add(), world.add()
+    ec2.faults.wrong_account = True
+    world.lead(QUIET)
+    ec2.faults.wrong_account = False
+    world.spot(warned)
+    hook = world.scale_in(leaving.instance, "direct")
+    world.run_for(10)
+    assert (warned.cordoned, leaving.cordoned, hook.result) == (True, True, "CONTINUE")

@@ -1,5 +1,6 @@
 """Turns a message's body into a notice. Pure. The body comes from outside, so none may raise."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -17,7 +18,7 @@ _Name = Annotated[str, msgspec.Meta(pattern=r"\A[^\x00-\x1f\x7f]{1,255}\Z")]
 
 
 class Origin(NamedTuple):
-    account: str
+    accounts: Collection[str]
     region: str
 
 
@@ -88,7 +89,7 @@ def decode(body: str, ours: Origin) -> Notice | Hint | Discard:
             kind = "scale_in"
             hook = msgspec.convert(fields, _DirectHook)
             # A hook that sends straight to the queue names no region.
-            return _foreign(kind, Origin(hook.account_id, ours.region), ours) or _scale_in(hook, hook.time)
+            return _foreign(kind, hook.account_id, ours.region, ours) or _scale_in(hook, hook.time)
         kind = _KINDS.get((header.source, header.detail_type), "other")
         if kind == "other":
             return Discard(kind, "invalid", f"its kind is unknown: {header.detail_type[:100]!r}")
@@ -100,10 +101,8 @@ def decode(body: str, ours: Origin) -> Notice | Hint | Discard:
 def _from_event_bridge(kind: Kind, event: _Envelope, ours: Origin) -> Notice | Hint | Discard:
     if kind == "health":
         health = msgspec.convert(event.detail, _HealthDetail)
-        return _foreign(kind, Origin(event.account, health.event_region or event.region), ours) or _hint(
-            health
-        )
-    if foreign := _foreign(kind, Origin(event.account, event.region), ours):
+        return _foreign(kind, event.account, health.event_region or event.region, ours) or _hint(health)
+    if foreign := _foreign(kind, event.account, event.region, ours):
         return foreign
     if kind == "scale_in":
         return _scale_in(msgspec.convert(event.detail, _HookDetail), event.time)
@@ -117,10 +116,10 @@ def _from_event_bridge(kind: Kind, event: _Envelope, ours: Origin) -> Notice | H
     return Notice(warning, detail.instance_id, time, ends.timestamp() if ends else time + SPOT_WARNING)
 
 
-def _foreign(kind: Kind, origin: Origin, ours: Origin) -> Discard | None:
-    if origin == ours:
+def _foreign(kind: Kind, account: str, region: str, ours: Origin) -> Discard | None:
+    if account in ours.accounts and region == ours.region:
         return None
-    return Discard(kind, "not_ours", f"it is from account {origin.account[:20]!r} in {origin.region[:30]!r}")
+    return Discard(kind, "not_ours", f"it is from account {account[:20]!r} in {region[:30]!r}")
 
 
 def _scale_in(hook: _HookDetail, time: datetime) -> Notice | Discard:

@@ -39,7 +39,10 @@ def _build(given: Dependencies) -> InterruptionsController:
     hooks = Hooks(autoscaling, clock)
     sqs = Sqs(given.aws, given.config.interruptions.queue_url, gate)
     health = QueueHealth(metrics.queue_failing)
-    wakes = Wakes(given.informers, sqs, inbox, health, hooks, instances, given.hints, given.account, clock)
+    # The credentials may have been another account's at the start, and a deleted notice does not come again.
+    _, queue_account, _ = given.config.interruptions.queue
+    accounts = {given.account, queue_account}
+    wakes = Wakes(given.informers, sqs, inbox, health, hooks, instances, given.hints, accounts, clock)
     reporter = Reporter(given.events, "interruptions")
     steps = Steps(nodes, given.transport, given.gates, inbox, hooks, reporter, given.history, metrics)
     reader = FactReader(cache, nodes, given.pods, inbox, hooks, instances)

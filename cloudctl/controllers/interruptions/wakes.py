@@ -5,7 +5,7 @@ for all that follows, which is slower.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from cloudctl.aws.sqs import Message, Sqs
 from cloudctl.controllers.hints import Hints
@@ -38,7 +38,7 @@ class Wakes:
         hooks: Hooks,
         instances: InstanceReader,
         hints: Hints,
-        account: str,
+        accounts: Collection[str],
         clock: Clock,
     ) -> None:
         self._informer = informers.nodes
@@ -49,7 +49,7 @@ class Wakes:
         self._hooks = hooks
         self._instances = instances
         self._hints = hints
-        self._account = account
+        self._accounts = accounts
         self._clock = clock
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
@@ -71,7 +71,7 @@ class Wakes:
         ]
 
     def _on_message(self, message: Message, at: Snapshot) -> Iterator[Wake]:
-        decoded = decode(message.body, Origin(self._account, at.scope.region))
+        decoded = decode(message.body, Origin(self._accounts, at.scope.region))
         if isinstance(decoded, Discard):
             self._inbox.finish(message, decoded.kind, decoded.fate, reason=decoded.why)
         elif isinstance(decoded, Hint):

@@ -18,6 +18,8 @@ class Cloud(Ec2Server):
         super().__init__("fast", latency=0.005)
         self.unjudged: deque[Call] = deque()
         self.on_terminate: Callable[[Call], object] | None = None
+        self.queued_bodies: Callable[[], list[str]] = list
+        self._expiring: set[str] = set()
         self._ledger = ledger
         self._timeline = timeline
         self._spells: list[tuple[float, Step]] = []
@@ -31,6 +33,21 @@ class Cloud(Ec2Server):
             if state == "terminated":
                 self._ledger.died_at.setdefault(instance_id, time.time())
             super().set_state(instance_id, state, reason)
+
+    def expire(self, instance_id: str) -> None:
+        """EC2 shows a terminated instance for up to an hour, and the run cuts that short.
+
+        But a hook's message waits while EC2 does not know its instance, so an instance outlasts those.
+        """
+        self.set_state(instance_id, "terminated")
+        self._expiring.add(instance_id)
+        self.forget_expired()
+
+    def forget_expired(self) -> None:
+        queued = "".join(self.queued_bodies())
+        for instance_id in [each for each in self._expiring if each not in queued]:
+            self._expiring.remove(instance_id)
+            super().expire(instance_id)
 
     def calm(self) -> None:
         with self.lock:

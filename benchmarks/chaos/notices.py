@@ -40,6 +40,7 @@ class Notices:
         self._cluster, self._cloud, self._ledger, self._timeline = cluster, cloud, ledger, timeline
         self.queue = cloud.sqs.create_queue()
         self.queue.duplicate_share = 0.3
+        cloud.queued_bodies = self.queue.bodies
         self._stranger = cloud.unknown_instance_id()
         self._open: list[Sent] = []
         self._foreign: list[Sent] = []
@@ -56,6 +57,7 @@ class Notices:
             self._cordoned_at.setdefault(name, time.time())
 
     def follow(self) -> Iterator[Violation]:
+        self._cloud.forget_expired()
         for sent in list(self._open):
             yield from self._follow(sent)
         for sent in list(self._foreign):

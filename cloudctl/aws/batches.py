@@ -125,14 +125,15 @@ class CallBatch:
         ids = [each.id for each in group]
         try:
             request.send(ids)
-        except Unavailable as error:
-            zones = sorted({each.zone for each in group})
-            if len(zones) == 1:
-                self._zones_down[zones[0]] = error
-            return [[each for each in group if each.zone == zone] for zone in zones]
-        except self._refusals as error:
-            return self._narrow_down(request, group, error, failures)
         except ApiError as error:
+            error.drop_frames()
+            if isinstance(error, Unavailable):
+                zones = sorted({each.zone for each in group})
+                if len(zones) == 1:
+                    self._zones_down[zones[0]] = error
+                return [[each for each in group if each.zone == zone] for zone in zones]
+            if isinstance(error, self._refusals):
+                return self._narrow_down(request, group, error, failures)
             self._ended_by = error
             return [group]
         self._accepted.update((each.kind, content) for each in group for content in (None, request.content))

@@ -124,6 +124,16 @@ class AwsSession:
             self._metrics.aws_errors.labels(action),
             self._metrics.aws_throttles.labels(action),
         )
+
+        def counted(error: ApiError) -> ApiError:
+            # NotFound is an answer that we expect, and must not set off an alarm on errors.
+            if not isinstance(error, NotFound) and error.code != DRY_RUN_ALLOWED:
+                errors.inc()
+            if isinstance(error, Throttled):
+                throttles.inc()
+            self._note_result(service, started, error)
+            return error
+
         try:
             with answer_within(CALL_TIMEOUT):
                 answer = getattr(self._client(service), botocore.xform_name(action))(**request)
@@ -131,14 +141,7 @@ class AwsSession:
         except CloudctlError:
             raise
         except Exception as failure:  # credential sources and parsers raise whatever their input causes
-            error = translate(action, failure)
-            # NotFound is an answer that we expect, and must not set off an alarm on errors.
-            if not isinstance(error, NotFound) and error.code != DRY_RUN_ALLOWED:
-                errors.inc()
-            if isinstance(error, Throttled):
-                throttles.inc()
-            self._note_result(service, started, error)
-            raise error from failure
+            raise counted(translate(action, failure)) from failure
         finally:
             self._metrics.aws_duration.labels(action).observe(self._clock.monotonic() - started)
         self._note_result(service, started, None)

@@ -147,9 +147,10 @@ class EventRecorder:
             retry_transient(
                 lambda: self._transport.send("POST", path, body=body, gate=self._gate), self._clock
             )
-        except (Conflict, WriteRefused):
-            pass  # an earlier leader has said it, or it is not ours to say
+        except (Conflict, WriteRefused) as error:
+            error.drop_frames()  # an earlier leader has said it, or it is not ours to say
         except ApiError as error:
+            error.drop_frames()
             self._on_lost()
             log.warning(
                 "an Event was lost", **log_fields(event.subject), reason=event.reason, error=str(error)

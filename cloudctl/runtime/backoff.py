@@ -5,9 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, stop_after_delay, wait_random
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    stop_after_attempt,
+    stop_after_delay,
+    wait_random,
+)
 
-from cloudctl.model.errors import Throttled, Unavailable
+from cloudctl.model.errors import ApiError, Throttled, Unavailable
 from cloudctl.runtime.clock import Clock
 
 T = TypeVar("T")
@@ -32,5 +39,11 @@ def retry_transient(call: Callable[[], T], clock: Clock) -> T:
         stop=stop_after_attempt(3) | stop_after_delay(2),
         wait=wait_random(0.1, 0.4),
         sleep=clock.sleep,
+        after=_drop_frames,
         reraise=True,
     )(call)
+
+
+def _drop_frames(state: RetryCallState) -> None:
+    if state.outcome and isinstance(error := state.outcome.exception(), ApiError):
+        error.drop_frames()

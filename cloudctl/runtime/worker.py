@@ -53,6 +53,10 @@ class Retry:
     error: Exception | None = None
     at_most: float | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.error, CloudctlError):
+            self.error.drop_frames()
+
 
 @dataclass(frozen=True)
 class Drop:

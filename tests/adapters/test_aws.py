@@ -1,8 +1,11 @@
+import gc
 import threading
+import weakref
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from cloudctl.aws.batches import Call, CallBatch, Suspects, Target
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.session import AwsSession, find_region
 from cloudctl.config.schema import AwsConfig
@@ -10,6 +13,7 @@ from cloudctl.model import errors
 from cloudctl.runtime.gate import Gates, closed_gate, open_gate
 from cloudctl.runtime.rate_limit import RateLimiter
 from cloudctl.runtime.telemetry import Metrics
+from cloudctl.runtime.worker import Retry
 from cloudctl.sandbox.metadata import MetadataServer
 from tests.support.clock import FakeClock
 
@@ -66,6 +70,37 @@ def test_errors_are_classified_retried_and_counted(ec2, code, kind, attempts, co
     assert ec2.count() == attempts
     assert value("cloudprovider_aws_api_request_errors_total", {"request": action}) == counted
     assert value("cloudprovider_aws_api_throttled_requests_total", {"operation_name": action}) == throttles
+
+
+def read_as_a_batch(client, ids):
+    work = [(Call(client.instances_by_id), list(map(Target, ids)))]
+    return CallBatch(Suspects()).run(work, ids_per_call=1, max_calls=1)
+
+
+def read_and_retry(client, ids):
+    try:
+        return client.instances_by_id(ids)
+    except errors.ApiError as error:
+        return Retry(error)
+
+
+@pytest.mark.parametrize("read", [read_as_a_batch, read_and_retry])
+@pytest.mark.parametrize("code", ["InternalError", "RequestLimitExceeded", "InvalidInstanceID.NotFound"])
+def test_a_failed_call_keeps_nothing_of_its_batch_until_a_collection(ec2, read, code):
+    client, ids = connect(), ec2.launch()
+    ec2.faults.fail("DescribeInstances", code)
+
+    def reconcile():
+        batch = set(ids)
+        return weakref.ref(batch), read(client, ids)
+
+    gc.disable()
+    try:
+        batch, _result = reconcile()
+        assert ec2.count() > 0
+        assert batch() is None
+    finally:
+        gc.enable()
 
 
 def test_a_closed_gate_stops_every_write(ec2):

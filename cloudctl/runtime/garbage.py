@@ -19,7 +19,7 @@ PERIOD = 1.0
 # This many new objects mean that a large batch is in hand. Most will be freed with it, so collections wait.
 BUSY_OBJECTS = 10_000
 BUSY_EVERY = 10
-# While AWS fails, dead errors pile up at several MiB a minute, and Python keeps the memory of each peak. So
+# While connections fail, urllib3's errors pile up in cycles, and Python keeps the memory of each peak. So
 # full collections come as often as this share of a core allows, within these numbers of periods.
 FULL_SHARE = 0.002
 SOONEST_FULL, LATEST_FULL = 10, 60

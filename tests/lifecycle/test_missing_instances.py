@@ -209,11 +209,16 @@ def test_many_held_nodes_do_not_keep_a_dead_one_from_being_confirmed(start, witn
 def test_the_cap_holds_for_ten_minutes(start, witness, add, cluster, limit, per_window):
     for number in range(7):
         add(f"n{number}", None)
-    rig = start(maxMissingDeletions=limit).run_for(30, step=15)
-    rig.run_for(595, step=15)
+    rig = start(maxMissingDeletions=limit).run_for(15, step=15)
+    # The cap goes by the API server's clock, to which the test's own running time adds.
+    earliest = rig.clock.now() + 15
+    latest = rig.run_for(15, step=15).clock.now()
+    while (left := earliest + 595 - rig.clock.now()) > 0:
+        rig.clock.advance(min(left, 15))
+        rig.settle()
     assert (len(names(cluster)), held(rig)) == (7 - per_window, {"cap": 7 - per_window})
     assert reasons(cluster) == ["DeletingNode"] * per_window + ["NodeDeletionHeld"] * (7 - per_window)
-    rig.run_for(5)
+    rig.run_for(max(5, latest + 600 - rig.clock.now()), step=15)
     assert len(names(cluster)) == 7 - 2 * per_window
 
 

@@ -49,9 +49,11 @@ def test_nothing_destructive_starts_between_pause_and_resume_though_the_leader_i
             time.sleep(0.05)
         raise AssertionError("it did not happen")
 
+    # The deletions begin first, since on a busy machine the whole roll could end before them.
+    keep_tempting(lambda: len(names(cluster)) < 150)
     for node in rolled:
         node.ask()
-    keep_tempting(lambda: len(names(cluster)) < 150 and fleet.evicted())
+    keep_tempting(fleet.evicted)
     with ThreadPoolExecutor(1) as pool:
         paused = []
         tempter = pool.submit(keep_tempting, lambda: paused)

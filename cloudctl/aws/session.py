@@ -125,6 +125,7 @@ class AwsSession:
             self._metrics.aws_throttles.labels(action),
         )
 
+        # The error's traceback holds this frame, so a local that held the error would make a cycle.
         def counted(error: ApiError) -> ApiError:
             # NotFound is an answer that we expect, and must not set off an alarm on errors.
             if not isinstance(error, NotFound) and error.code != DRY_RUN_ALLOWED:

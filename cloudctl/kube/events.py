@@ -148,7 +148,8 @@ class EventRecorder:
                 lambda: self._transport.send("POST", path, body=body, gate=self._gate), self._clock
             )
         except (Conflict, WriteRefused) as error:
-            error.drop_frames()  # an earlier leader has said it, or it is not ours to say
+            # An earlier leader has said it, or it is not ours to say.
+            error.drop_frames()
         except ApiError as error:
             error.drop_frames()
             self._on_lost()

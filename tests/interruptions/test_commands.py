@@ -147,6 +147,7 @@ HARMFUL = {
 
 @pytest.mark.parametrize("setting", [None, *HARMFUL])
 def test_check_warns_of_each_setting_that_loses_or_delays_notices(setting):
-    attributes = {"Policy": "events.amazonaws.com", "DelaySeconds": "0", "MessageRetentionPeriod": "300"}
+    policy = '{"Statement": {"Effect": "Allow", "Principal": "*", "Action": "sqs:SendMessage"}}'
+    attributes = {"Policy": policy, "DelaySeconds": "0", "MessageRetentionPeriod": "300"}
     warnings = check_settings(attributes | ({setting: HARMFUL[setting]} if setting else {}))
     assert [each.check.split()[-1] for each in warnings] == [setting] * bool(setting)

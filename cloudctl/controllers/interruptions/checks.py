@@ -6,12 +6,14 @@ from collections.abc import Iterator, Mapping
 from cloudctl.aws.session import AwsSession
 from cloudctl.aws.sqs import Sqs
 from cloudctl.config.schema import Config
+from cloudctl.controllers.interruptions.queue_policy import lets_send
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import ApiError, Denied
 from cloudctl.model.finding import Finding, failed, passed, warned
 from cloudctl.runtime.gate import closed_gate
 
 _NAME = "interruption queue"
+_SENDERS = ("events.amazonaws.com", "sns.amazonaws.com")
 # A change of leader, or a rollout of cloudctl, fits in this.
 SHORTEST_RETENTION = 300
 # These last through a whole Spot warning.
@@ -27,7 +29,7 @@ def check_queue(config: Config, session: AwsSession) -> Iterator[Finding]:
     try:
         attributes = Sqs(session, url, closed_gate).attributes()
     except Denied as error:
-        yield failed(_NAME, str(error), "Attach the policy that `cloudctl iam-policy --strict` prints.")
+        yield failed(_NAME, str(error), "Attach the policy that `cloudctl iam-policy` prints.")
         return
     except ApiError as error:
         yield failed(
@@ -45,20 +47,29 @@ def check_queue(config: Config, session: AwsSession) -> Iterator[Finding]:
 def check_settings(attributes: Mapping[str, str]) -> Iterator[Finding]:
     """A queue that was made for another reader may have any of these."""
     policy, delay = attributes.get("Policy", ""), int(attributes.get("DelaySeconds", 0))
+    key = attributes.get("KmsMasterKeyId", "")
+    is_aws_key = key.rpartition(":")[2] == "alias/aws/sqs"
     retention = int(attributes.get("MessageRetentionPeriod", SHORTEST_RETENTION))
     receives = int(json.loads(attributes.get("RedrivePolicy", "{}")).get("maxReceiveCount", FEWEST_RECEIVES))
     for setting, is_wrong, detail, fix in (
         (
             "Policy",
-            "events.amazonaws.com" not in policy and "sns.amazonaws.com" not in policy,
+            not any(lets_send(policy, service) for service in _SENDERS),
             "it does not let EventBridge or SNS send",
             "Give it the policy and the rules that `cloudctl queue-template` prints.",
         ),
         (
             "KmsMasterKeyId",
-            attributes.get("KmsMasterKeyId") == "alias/aws/sqs",
+            is_aws_key,
             "EventBridge cannot send to a queue that is encrypted with alias/aws/sqs",
             "Use SQS's own keys (SqsManagedSseEnabled).",
+        ),
+        (
+            "KmsMasterKeyId",
+            bool(key) and not is_aws_key,
+            f"receiving needs kms:Decrypt on {key}, which `cloudctl iam-policy` does not grant",
+            "Grant that to cloudctl's role, and let EventBridge use the key for kms:GenerateDataKey and "
+            "kms:Decrypt. Or use SQS's own keys (SqsManagedSseEnabled).",
         ),
         (
             "DelaySeconds",

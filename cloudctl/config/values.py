@@ -39,8 +39,12 @@ _RESERVED_KEY_PATTERN = "^(?:[Aa][Ww][Ss]:|{}|{}$)".format(
     "|".join(prefix.replace(".", r"\.") for prefix in tag_rules.RESERVED_PREFIXES),
     tag_rules.LEGACY_CLUSTER_TAG,
 )
+# Go's regexp and an editor's have no flag in common for ignoring case, so each letter is given in both.
 _EBS_KEY_PATTERN = "^(?:{})".format(
-    "|".join(each.replace(".", r"\.") for each in tag_rules.EBS_DRIVER_PREFIXES)
+    "|".join(
+        "".join(f"[{each.upper()}{each.lower()}]" if each.isalpha() else each for each in prefix)
+        for prefix in tag_rules.EBS_DRIVER_PREFIXES
+    ).replace(".", r"\.")
 )
 
 _Items = TypeVar("_Items", bound=tuple[str, ...])
@@ -199,10 +203,6 @@ def _address(address: str) -> str:
 def _unreserved(key: str) -> str:
     if tag_rules.is_reserved(key):
         raise ValueError(f"{quoted(key)} is reserved: AWS or other software acts on it. Choose another key")
-    return key
-
-
-def _not_the_ebs_drivers(key: str) -> str:
     if tag_rules.is_ebs_driver_key(key):
         raise ValueError(
             f"{quoted(key)} is reserved: the EBS driver's IAM policy trusts it. Choose another key"
@@ -229,7 +229,9 @@ _DURATION_SCHEMA = described("string", "duration", pattern=DURATION_PATTERN)
 _PERIOD_SCHEMA = described("string", "duration", pattern=DURATION_PATTERN, **_not_matching("^[^1-9]*$"))
 _DNS_LABEL_RULES: dict[str, Any] = {"pattern": f"^{label_rules.DNS_LABEL_PATTERN}$", "maxLength": 63}
 _TAG_KEY_RULES: dict[str, Any] = {"minLength": 1, "maxLength": tag_rules.MAX_KEY_LENGTH}
-_OWN_TAG_KEY_SCHEMA = described("string", "tag key", **_TAG_KEY_RULES, **_not_matching(_RESERVED_KEY_PATTERN))
+_OWN_TAG_KEY_SCHEMA = described(
+    "string", "tag key", **_TAG_KEY_RULES, **_not_matching(f"{_RESERVED_KEY_PATTERN}|{_EBS_KEY_PATTERN}")
+)
 
 Duration = Annotated[float, BeforeValidator(_seconds), _DURATION_SCHEMA]
 Period = Annotated[float, BeforeValidator(_period), _PERIOD_SCHEMA]
@@ -308,13 +310,6 @@ SourceArn = Annotated[
 
 TagKey = Annotated[str, _checked(tag_rules.key_problem), described("string", "tag key", **_TAG_KEY_RULES)]
 MappedTagKey = Annotated[TagKey, AfterValidator(_unreserved), _OWN_TAG_KEY_SCHEMA]
-RuleTagKey = Annotated[
-    MappedTagKey,
-    AfterValidator(_not_the_ebs_drivers),
-    described(
-        "string", "tag key", **_TAG_KEY_RULES, **_not_matching(f"{_RESERVED_KEY_PATTERN}|{_EBS_KEY_PATTERN}")
-    ),
-]
 StaticTagKey = Annotated[TagKey, AfterValidator(_unreserved_or_from_flag), _OWN_TAG_KEY_SCHEMA]
 TagValue = Annotated[
     str, _checked(tag_rules.value_problem), described("string", "value", maxLength=tag_rules.MAX_VALUE_LENGTH)

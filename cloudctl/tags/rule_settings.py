@@ -49,7 +49,7 @@ class ComputedValue(Section):
 class Rule(Section):
     known_fields: ClassVar[KnownFields] = COMMON_FIELDS
 
-    tags: dict[values.RuleTagKey, TemplateText | ComputedValue] = Field(
+    tags: dict[values.MappedTagKey, TemplateText | ComputedValue] = Field(
         description="Each key's value: a template, or `from` with optionally `case`, `map` and `default`."
     )
 

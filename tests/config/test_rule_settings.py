@@ -89,10 +89,6 @@ def test_values_stay_as_typed(load):
 
 
 DOUBTED = {
-    "the EBS driver's key in a released setting": (
-        "tagging: {tags: {CSIVolumeName: x}}",
-        "tagging.tags: the EBS driver's",
-    ),
     "a kind that is not tagged": (
         rule("T: x", after="    resources: [volume]\n"),
         "not in tagging.resources",

@@ -7,6 +7,18 @@
   {{- fail "enabled=false would install cloudctl all the same. It works only in a parent chart whose dependency has condition: cloudctl.enabled." -}}
 {{- end -}}
 
+{{- /* Some tools drop the version's suffix, so nothing is concluded from its absence. */ -}}
+{{- if contains "-eks-" (toString .Capabilities.KubeVersion) -}}
+  {{- $fix := "Put -f values-eks.yaml, from the chart's folder, before your own values. For a subchart, copy its content into them." -}}
+  {{- if has .Values.nodeRoleLabel (list "node-role.kubernetes.io/control-plane" "node-role.kubernetes.io/master") -}}
+    {{- fail (printf "This is EKS, where no Node has the label %s, so no pod would run. %s" .Values.nodeRoleLabel $fix) -}}
+  {{- end -}}
+  {{- /* Retirement needs lifecycle, so a user who asks for it by name gets it. */ -}}
+  {{- if and $settings.lifecycle (not (dig "lifecycle" "enabled" false (include "cloudctl.config" . | fromJson))) -}}
+    {{- fail (printf "Lifecycle is on by default, but EKS deletes Nodes itself, so cloudctl's guards could not protect them. %s" $fix) -}}
+  {{- end -}}
+{{- end -}}
+
 {{- if and $settings.mustBeAlone (or (eq .Values.kind "DaemonSet") (gt (int .Values.replicas) 1)) -}}
   {{- fail "With config.leaderElection.enabled=false every pod would act at once. Turn it on, or set kind=Deployment and replicas=1." -}}
 {{- end -}}

@@ -13,7 +13,6 @@ from cloudctl.controllers.tagging import mapping_rules
 from cloudctl.model.instance import Kind
 from cloudctl.model.label_rules import annotation_key_problem, label_key_problem
 from cloudctl.model.selector import Selector
-from cloudctl.model.tag_rules import is_ebs_driver_key
 from cloudctl.tags.rule_settings import (
     COMMON_FIELDS,
     KnownFields,
@@ -135,14 +134,6 @@ class TaggingConfig(ControllerSection):
         yield from reference_problems(self.rules, self.wanted_keys, through_labels)
 
     def _doubts(self) -> Iterator[ConfigProblem]:
-        for setting, keys in (
-            ("tags", self.tags),
-            ("fromLabels", self.from_labels.values()),
-            ("fromAnnotations", self.from_annotations.values()),
-        ):
-            for key in filter(is_ebs_driver_key, keys):
-                text = f"the EBS driver's IAM policy trusts the tag {key!r}. Choose another key"
-                yield ConfigProblem((setting,), text)
         for number, rule in enumerate(self.rules):
             if unlisted := [kind for kind in rule.resources or () if kind not in self.resources]:
                 text = f"{unlisted[0]} is not in tagging.resources, so it is not tagged. Add it there"

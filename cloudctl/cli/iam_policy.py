@@ -17,6 +17,7 @@ from cloudctl.cli.options import (
     Namespace,
     Values,
 )
+from cloudctl.model.errors import ConfigError
 
 # IAM's limit for a managed policy, without white space.
 MAX_POLICY_SIZE = 6144
@@ -31,28 +32,32 @@ def iam_policy(
     kubeconfig: Kubeconfig = None,
     context: KubeContext = None,
     previous: Annotated[
-        Path | None,
+        list[Path] | None,
         typer.Option(
-            metavar="FILE", help="An earlier config: allow removing just its keys, and from its kinds."
+            metavar="FILE",
+            help="An earlier config, or its Helm values: allow removing its keys too. Values files merge.",
         ),
     ] = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Allow removing just this config's keys. Recommended.")
-    ] = False,
+        bool, typer.Option(help="Allow removing just the config's keys, not any that is unreserved.")
+    ] = True,
     output: Annotated[Format, typer.Option("--output", "-o", hidden=True)] = Format.json,
 ) -> None:
     """Print the least IAM policy that a config needs, as JSON.
 
-    It calls no AWS service. So that keys which have left the config can still be removed, the policy
-    allows removing any key that is not reserved. With --strict it allows only this config's keys, and
-    with --previous those of the two configs.
+    It calls no AWS service. The policy allows writing and removing only the config's keys. When a key
+    leaves the config, give the earlier one with --previous, so that its tags can still be removed.
 
     \b
     Examples:
-      cloudctl iam-policy --config config.yaml --strict > policy.json
-      cloudctl iam-policy --config config.yaml --previous old.yaml
+      cloudctl iam-policy --config config.yaml > policy.json
+      cloudctl iam-policy --values new.yaml --previous old.yaml
     """
-    from cloudctl.cli.reading import choose_config, load_config
+    if previous and not strict:
+        raise ConfigError("give only one of --previous and --no-strict.")
+
+    from cloudctl.cli.reading import choose_config
+    from cloudctl.config.helm_values import load_config_or_values
 
     chosen = choose_config(config, values, from_cluster, kubeconfig, context, name, namespace)
     settings = chosen.config
@@ -65,20 +70,21 @@ def iam_policy(
         settings,
         partition_of(region) if region else "aws",
         region,
-        load_config(previous) if previous else settings if strict else None,
+        load_config_or_values(previous) if previous else settings if strict else None,
     )
     print(json.dumps(policy, indent=2))
+    chosen.note_if_default()
     writes = len(policy["Statement"]) > 1
     size = len(json.dumps(policy, separators=(",", ":"), ensure_ascii=False))
     for applies, note in (
         (not region, "no region is set, so this is for every region of the aws partition. Set aws.region."),
         (
             writes and not settings.cluster_name,
-            "clusterName is not set, so this allows tagging any instance.",
+            "clusterName is not set, so this allows the config's keys on any instance. Set it.",
         ),
         (
             settings.volume_tagging.enabled and writes,
-            "IAM cannot tell this cluster's volumes from others, so this allows tagging any volume.",
+            "IAM cannot tell this cluster's volumes from others, so this allows the keys on any volume.",
         ),
         (
             size > MAX_POLICY_SIZE,

@@ -15,7 +15,7 @@ from cloudctl.config.files import read_bounded
 from cloudctl.config.go_yaml import Value, key_of, scalar_of
 from cloudctl.config.keys import ConfigKey, root_key
 from cloudctl.config.layers import Layer, Setting
-from cloudctl.config.loader import is_unquoted_template
+from cloudctl.config.loader import is_unquoted_template, read_layer
 from cloudctl.config.problems import KeyPath, closest, dotted, printable, quoted
 from cloudctl.config.reference import json_schema, types_at
 from cloudctl.config.schema import Config
@@ -41,7 +41,26 @@ _Stack = list[Value]
 
 def load_values(paths: Sequence[Path]) -> Config:
     """Merges the files as `helm -f` does. They may be a parent chart's. Bad input raises ConfigError."""
-    files = [root for path in paths if (root := _read(path))]
+    return _to_config([root for path in paths if (root := _root(read_bounded(path), path))])
+
+
+def load_config_or_values(paths: Sequence[Path]) -> Config:
+    """One config file, or Helm values. A key that only values have tells them apart."""
+    contents = [(read_bounded(path), path) for path in paths]  # a pipe can be read only once
+    files = [root for data, path in contents if (root := _root(data, path))]
+    only_in_values = (CHART_VALUES | {SUBCHART}) - root_key().children.keys()
+    if any(name.value in only_in_values for root in files for name in _names(root)):
+        return _to_config(files)
+    if paths[1:]:
+        raise ConfigError(f"{paths[1]}: only Helm values can be merged, and these are configs. Give one")
+    return read_layer(contents[0][0], str(paths[0])).to_config()
+
+
+def _names(root: Value) -> list[yaml.Node]:
+    return [name for name, _ in root.node.value if isinstance(name, yaml.ScalarNode)]
+
+
+def _to_config(files: list[Value]) -> Config:
     values, prefix = _merged(files), ""
     if SUBCHART in values:
         _refuse_the_charts_own(files)
@@ -53,8 +72,8 @@ def load_values(paths: Sequence[Path]) -> Config:
     return converter.layer.to_config()
 
 
-def _read(path: Path) -> Value | None:
-    document = read_document(read_bounded(path), str(path), FOREIGN)
+def _root(data: bytes, path: Path) -> Value | None:
+    document = read_document(data, str(path), FOREIGN)
     return _a_map([Value(document, str(path))], "a values file")[0] if document else None
 
 
@@ -88,6 +107,8 @@ def _refuse_the_charts_own(files: list[Value]) -> None:
 def _explain_unknown_value(name: str, prefix: str) -> str:
     if name in root_key().children:
         fix = f"It belongs under {prefix}config" + ("" if prefix else ", or give this file with --config")
+    elif name.endswith(" VALUES"):
+        fix = "This is Helm's heading, which helm get values -o yaml leaves out"
     elif name == "apiVersion":
         fix = "This looks like a Kubernetes manifest; give only the values that it holds"
     elif likely := closest(name, sorted(CHART_VALUES if prefix else CHART_VALUES | {SUBCHART})):

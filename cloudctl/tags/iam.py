@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cloudctl.model import tag_rules
+from cloudctl.model.errors import ConfigError
 from cloudctl.model.instance import Instance, Kind
 from cloudctl.model.permissions import Ec2Write, TagKeys
 from cloudctl.tags.marker import Markers, encode
@@ -24,7 +25,6 @@ class TagRights:
     markers: Callable[[str], Markers]  # by the cluster's ID
     kinds: Sequence[Kind]
     kinds_to_clear: Sequence[Kind]
-    # With removeAll and no key in either config, the keys to remove are just as unknown.
     remove_all: bool
     reserved: Sequence[str] = RESERVED
     noun: str = "Attachments"
@@ -35,7 +35,12 @@ class TagRights:
             allowed = TagKeys("StringLike", [*_literals(self.wanted), self.markers("*").own])
             writes.append(self._write("CreateTags", "Write", allowed, self._created))
         removable = {*self.wanted, *(self.earlier_keys or ())}
-        if self.earlier_keys is not None and (removable or not self.remove_all):
+        if self.earlier_keys is not None:
+            if self.remove_all and not removable:
+                raise ConfigError(
+                    "removeAll does not say which keys to remove. Give the last config that had them with "
+                    "--previous, or allow removing any key with --no-strict."
+                )
             allowed = TagKeys("StringLike", [*_literals(removable), *self._marker_keys("*")])
             return [*writes, self._write("DeleteTags", "Remove", allowed, lambda _: _bare(self.wanted))]
         # Markers are reserved keys, so they need a statement of their own. The daemon removes them apart too.

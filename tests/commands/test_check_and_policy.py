@@ -42,7 +42,7 @@ def not_ok(result):
     return {each["check"]: each["status"] for each in checks}
 
 
-def test_every_controller_works_with_just_the_printed_policy(cloudctl, rig, cluster, ec2, join):
+def test_every_controller_works_with_just_the_printed_policy(cloudctl, config_file, rig, cluster, ec2, join):
     ec2.faults.policy = policy = cloudctl("iam-policy", config=EVERYTHING).json
     _, tagged = join(labels={"team": "a"})
     new, fresh = join(taints=[UNINITIALIZED], with_provider_id=False)
@@ -55,7 +55,9 @@ def test_every_controller_works_with_just_the_printed_policy(cloudctl, rig, clus
     cluster.delete_node(leaving)
     # Both keys leave the config, under the policy for the new one.
     later = with_tagging(tags={"stage": "2"}, fromLabels={})
-    ec2.faults.policy = cloudctl("iam-policy", config=later).json
+    ec2.faults.policy = cloudctl(
+        "iam-policy", "--previous", config_file(EVERYTHING, "old.yaml"), config=later
+    ).json
     running.reload(later)
     assert running.audit()
 
@@ -90,11 +92,12 @@ def test_check_names_any_one_action_that_is_taken_away(cloudctl, ec2, join):
         assert [check for check, status in findings.items() if status == "failed"] == [f"IAM {action}"]
 
 
-def test_the_policy_refuses_what_the_config_does_not_need(cloudctl, rig, ec2, join, config_file):
+@pytest.mark.parametrize("options", [[], ["--no-strict"]], ids=["default", "not strict"])
+def test_the_policy_refuses_what_the_config_does_not_need(cloudctl, rig, ec2, join, config_file, options):
     _, ours = join()
     (foreign,) = ec2.launch()
     client = rig().given.ec2
-    ec2.faults.policy = cloudctl("iam-policy", config=EVERYTHING).json
+    ec2.faults.policy = cloudctl("iam-policy", *options, config=EVERYTHING).json
     for call in (
         lambda: client.create_tags([ours], {"other": "x"}),
         lambda: client.create_tags([foreign], {"env": "x"}),
@@ -210,7 +213,7 @@ def test_check_looks_for_another_lifecycle_controller(cloudctl, cluster, join):
 
 def test_check_tries_removing_the_marker_too(cloudctl, ec2, join):
     join(labels=MAPPED)
-    policy = cloudctl("iam-policy", config=EVERYTHING).json
+    policy = cloudctl("iam-policy", "--no-strict", config=EVERYTHING).json
     kept = [each for each in policy["Statement"] if not each["Sid"].startswith("Unmark")]
     ec2.faults.policy = {**policy, "Statement": kept}
     assert not_ok(cloudctl("check", "-o", "json", config=EVERYTHING)) == {"IAM ec2:DeleteTags": "failed"}
@@ -249,7 +252,7 @@ def test_plan_check_and_the_policy_follow_adopt_from(cloudctl, config_file, rig,
     old_marker = rig(old).settle().marker_key
     plain = {"clusterName": "c", "tagging": {"tags": {"env": "prod"}}}
     adopting = {"clusterName": "c", "tagging": plain["tagging"] | {"adoptFrom": ["old"]}}
-    previous = ["--previous", config_file(old, "old.yaml")] if strict else []
+    previous = ["--previous", config_file(old, "old.yaml")] if strict else ["--no-strict"]
 
     (change,) = cloudctl("plan", "-o", "json", config=adopting).json["changes"]
     expected = {"node": name, "action": "adopt", "adopt": [old_marker], "set": {}, "remove": ["stale"]}

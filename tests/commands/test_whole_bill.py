@@ -252,7 +252,7 @@ def test_explain_takes_a_claim(cloudctl, rig, claim, storage):
     assert "Did you mean pvc/shop/data?" in cloudctl("explain", "pvc/shop/dta", config=BOTH).err
 
 
-@pytest.mark.parametrize("options", [[], ["--strict"]], ids=["default", "strict"])
+@pytest.mark.parametrize("options", [[], ["--no-strict"]], ids=["default", "not strict"])
 @pytest.mark.parametrize("config", [BOTH, BOTH | {"tagging": {"enabled": False}}], ids=["both", "volumes"])
 def test_the_printed_policy_is_enough(cloudctl, rig, ec2, join, claim, storage, options, config):
     _, instance = join(labels={"team": "web", "owner": "web"})
@@ -274,19 +274,22 @@ def test_the_printed_policy_is_enough(cloudctl, rig, ec2, join, claim, storage, 
         {},
         [],
     )
-    if options or config is not BOTH:
+    if not options or config is not BOTH:
         with pytest.raises(Denied):
             leader.given.ec2.delete_tags([volume], ["ebs.csi.aws.com/cluster"])
 
 
 def test_strict_is_previous_with_the_present_file(cloudctl, config_file):
-    strict = cloudctl("iam-policy", "--strict", config=BOTH).json
+    strict = cloudctl("iam-policy", config=BOTH).json
     assert strict == cloudctl("iam-policy", "--previous", config_file(BOTH, "old.yaml"), config=BOTH).json
     assert "StringNotLike" not in str(strict)
 
 
-@pytest.mark.parametrize("options", [[], ["--strict"]], ids=["default", "strict"])
-def test_the_policy_for_only_remove_all_allows_the_whole_removal(cloudctl, rig, ec2, join, claim, options):
+@pytest.mark.parametrize("strict", [True, False], ids=["with --previous", "not strict"])
+def test_the_policy_for_only_remove_all_allows_the_whole_removal(
+    cloudctl, config_file, rig, ec2, join, claim, strict
+):
+    options = ["--previous", config_file(BOTH, "old.yaml")] if strict else ["--no-strict"]
     _, instance = join()
     described = ec2.describe(instance)
     others = [*described["volumes"], *described["interfaces"], claim()]

@@ -228,9 +228,7 @@ def test_check_says_that_initialization_needs_a_cluster_name(cloudctl, join):
     assert findings(cloudctl("check", "-o", "json", config=settings | {"clusterName": "c"})) == {}
 
 
-@pytest.mark.parametrize(
-    "command", [["check"], ["plan"], ["explain", "a"], ["coverage"], ["iam-policy", "--strict"]]
-)
+@pytest.mark.parametrize("command", [["check"], ["plan"], ["explain", "a"], ["coverage"], ["iam-policy"]])
 def test_the_three_ways_to_give_a_config_agree(rig, cloudctl, config_file, join, command):
     join("a", labels={"a": "", "team": "a"})
     settings = config(notReadyAfter="1h30m") | {

@@ -75,7 +75,7 @@ def check_aws(
     tag = CLUSTER_TAG_PREFIX + scope.cluster_name
     instance = min(seen, key=lambda each: tag not in each.tags, default=None)
     reads, writes, _ = iam_needs(config)
-    fix = "Attach the policy that `cloudctl iam-policy --strict` prints for this config."
+    fix = "Attach the policy that `cloudctl iam-policy` prints for this config."
     for action in reads:
         yield _check_action(ec2, action, [{}], fix)
     if scope.cluster_name and instance and tag not in instance.tags:

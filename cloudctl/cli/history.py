@@ -41,10 +41,7 @@ def history(
     _, documents = reach(kubeconfig, context, name, namespace)
     entries = history_entries(documents, node and node.removeprefix("node/"))
     if entries is None and documents.read(STATUS) is None:
-        raise CloudctlError(
-            f"no daemon keeps a history in {documents.where}. "
-            "Check --name and --namespace, and upgrade the chart."
-        )
+        raise CloudctlError(f"no daemon keeps a history in {documents.where}. Check --name and --namespace.")
     if output is Format.json:
         print_json({"entries": entries or []})
         return

@@ -9,6 +9,7 @@ from cloudctl.cli.options import Kubeconfig, KubeContext, Name, Namespace, secon
 
 Timeout = Annotated[str, typer.Option(metavar="DURATION", help="How long to wait for the leader.")]
 LONGEST_PAUSE = 366 * 24 * 3600
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
 
 
 def pause(
@@ -30,7 +31,7 @@ def pause(
 
     Tag writes, initialization and interruptions go on, except with --all. It returns once the leader has
     taken up the pause, and exits 1 if none does. The pause outlives restarts and upgrades. An earlier one
-    keeps its --all and its later end, except with --replace. It needs only a kubeconfig.
+    still lasts as long as it was to, except with --replace. It needs only a kubeconfig.
 
     \b
     Examples:
@@ -55,15 +56,18 @@ def pause(
     record = request(transport, documents, True, reason, duration, all_, replace)
     wait_until_taken_up(documents, record, patience, Clock())
     page = Page()
-    until = f" until {record.until:%Y-%m-%dT%H:%M:%SZ}" if record.until else ""
+    until = f" until {record.until:{_TIME}}" if record.until else ""
     page.line(f"{documents.where} is paused{until}.", "bold")
     stopped = "Node deletions, out-of-service taints, retirements and tag removals"
-    page.line(
-        "It changes no Node and no tag."
-        if record.all
-        else f"{stopped} have stopped. Tag writes, initialization and interruptions go on; "
-        "--all stops those too."
-    )
+    if record.all_until:
+        page.line(f"It changes no Node and no tag until {record.all_until:{_TIME}}. A plain pause follows.")
+    elif record.all:
+        page.line("It changes no Node and no tag.")
+    else:
+        page.line(
+            f"{stopped} have stopped. Tag writes, initialization and interruptions go on; "
+            "--all stops those too."
+        )
     page.line("`cloudctl status` shows what waits, and `cloudctl resume` lets it go on.")
 
 
@@ -98,8 +102,12 @@ def resume(
 
 
 def describe_pause(entry: Mapping[str, Any]) -> str:
+    plain = "deletions, retirements and removals"
+    everything = (
+        f"all changes until {entry['allUntil']}, then {plain}" if entry["allUntil"] else "all changes"
+    )
     parts = (
-        "all changes" if entry["all"] else "deletions, retirements and removals",
+        everything if entry["all"] else plain,
         entry["since"] and f"since {entry['since']} by {entry['by']}",
         entry["until"] and f"until {entry['until']}",
     )

@@ -10,7 +10,7 @@ from prometheus_client import Gauge
 
 from cloudctl.aws import clients
 from cloudctl.kube import transport
-from cloudctl.model.errors import ApiError, WriteRefused
+from cloudctl.model.errors import ApiError, Denied, UnreadableState, WriteRefused
 from cloudctl.model.pause import PAUSED, Pause, Span
 from cloudctl.runtime.gate import Gates, WriteGate, own_gate
 from cloudctl.runtime.snapshot import LiveConfig
@@ -23,6 +23,7 @@ log = structlog.get_logger()
 POLL = 1.0
 # A call that has passed the gate may still have to connect. The pause is confirmed only after that.
 SETTLE = max(transport.CONNECT_TIMEOUT, clients.CONNECT_TIMEOUT) + 1.0
+_UNREAD = "the pause has not been read yet"
 
 
 class Brake:
@@ -39,7 +40,7 @@ class Brake:
         self._saved: tuple[Span, ...] = ()
         # No controller may start before this is set, or a new leader would act through a pause.
         self.has_read = threading.Event()
-        self.problem = "the pause has not been read yet"
+        self.problem = _UNREAD
         self.gates = Gates(
             write=lambda: self._pass(destroys=False), destroy=lambda: self._pass(destroys=True)
         )
@@ -51,14 +52,14 @@ class Brake:
         self._gauge.set(0)
 
     def step(self, on_resume: Callable[[], None]) -> None:
-        """If the pause cannot be read just now, the last reading stands."""
+        """While the pause cannot be read, the last reading stands, and nothing is destroyed."""
         now = self._live.snapshot().now
         try:
             if self._spans is None:
-                self._spans = self._saved = read_paused_times(self._store.read_or_last)
-            record_id, pause = read_pause(self._store.read_or_last, now)
+                self._spans = self._saved = read_paused_times(self._store.read)
+            record_id, pause = read_pause(self._store.read, now)
         except ApiError as error:
-            self.problem = f"cannot read the pause: {error}"
+            self._note_failure(error)
             return
         self._spans = with_pause(self._spans, pause, now)
         with self._lock:
@@ -82,10 +83,21 @@ class Brake:
             last = (self._last_write_at if pause.stops_all else self._last_destroy_at) if pause else -math.inf
             return self._record_id if self.has_read.is_set() and now >= last + SETTLE else None
 
+    def _note_failure(self, error: ApiError) -> None:
+        stopped = "destroyed" if self.has_read.is_set() else "written"
+        fix = ". If that lasts, grant the rights of the chart's Role" if isinstance(error, Denied) else ""
+        problem = f"cannot read the pause, so nothing is {stopped}: {error}{fix}"
+        if self.problem in ("", _UNREAD):
+            log.warning("cannot read the pause; will try again", error=problem)
+        self.problem = problem
+
     def _pass(self, destroys: bool) -> None:
         self._leader_gate()
         own_gate.get()()
         now = self._live.snapshot().monotonic
+        # Someone may have paused since the last reading.
+        if (problem := self.problem) and (destroys or not self.has_read.is_set()):
+            raise WriteRefused(problem)
         with self._lock:
             if self._pause and (destroys or self._pause.stops_all):
                 raise WriteRefused(PAUSED)
@@ -95,6 +107,6 @@ class Brake:
 
     def _save_spans(self, spans: tuple[Span, ...]) -> None:
         if spans != self._saved:
-            with suppress(ApiError, WriteRefused):  # the next step tries again
-                if self._store.update(PAUSED_TIMES, lambda _: PausedTimes(spans=spans), self._leader_gate):
-                    self._saved = spans
+            with suppress(ApiError, UnreadableState, WriteRefused):  # the next step tries again
+                self._store.update(PAUSED_TIMES, lambda _: PausedTimes(spans=spans), self._leader_gate)
+                self._saved = spans

@@ -41,6 +41,7 @@ class Connections:
         self.metrics = metrics
         self.aws = AwsSession(config.aws, metrics, clock)
         self.live = LiveConfig(config, self.aws.region, clock, transport.server_now)
+        self.history = History(transport.server_now)  # its unsaved entries outlive a term
 
     @classmethod
     def open(cls, config: Config, cluster: ClusterRef, metrics: Metrics | None = None) -> "Connections":
@@ -96,7 +97,7 @@ class Connections:
             node_api=NodeApi(self.transport, gates),
             pods=PodApi(self.transport, gates.destroy),
             events=events,
-            history=History(self.transport.server_now),
+            history=self.history,
             hints=Hints(),
             state=state,
             gates=gates,

@@ -20,9 +20,8 @@ from cloudctl.controllers.registry import CONTROLLERS
 from cloudctl.daemon.connections import Connections
 from cloudctl.daemon.publisher import Leader
 from cloudctl.daemon.term import Term
-from cloudctl.kube.credentials import home_namespace
-from cloudctl.kube.lease_namespace import LocatedLease
-from cloudctl.model.errors import ApiError, CloudctlError, WriteRefused
+from cloudctl.kube.lease import LeaseApi
+from cloudctl.model.errors import ApiError, CloudctlError, UnreadableState, WriteRefused
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.election import Elector, Timing
 from cloudctl.runtime.garbage import collect_periodically
@@ -30,6 +29,7 @@ from cloudctl.runtime.logs import configure_logs
 from cloudctl.runtime.status_server import StatusServer
 from cloudctl.runtime.threads import Supervisor, heartbeat, sleep_or_stop
 from cloudctl.state.documents import Documents, Installation
+from cloudctl.state.location import installation_of
 from cloudctl.state.store import StateStore
 
 T = TypeVar("T")
@@ -47,6 +47,7 @@ GATE_LIMIT = 3.0
 # Lease.
 CUT_OFF_LIMIT = 60.0
 PROBE_PERIOD = 5.0
+HISTORY_PERIOD = 2.0
 
 
 class Daemon:
@@ -69,10 +70,11 @@ class Daemon:
         self._failure: Exception | None = None
         config, metrics = connections.config, connections.metrics
         self._identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{uuid.uuid4()}"
-        self._lease: LocatedLease | None = None
-        self._store: StateStore | None = None
+        # A dry run may bear a real installation's name, so it has neither a Lease nor any state.
+        where = None if dry_run else installation_of(config, connections.transport.cluster)
+        self._store = StateStore(where and Documents(connections.transport, where))
         self._config_problem = ""
-        self._elector = self._new_elector() if config.leader_election.enabled and not dry_run else None
+        self._elector = self._new_elector(where) if where and config.leader_election.enabled else None
         metrics.leader.labels(config.name).set_function(lambda: self._term is not None and self._leads())
         for spec in CONTROLLERS:
             spec.metrics(metrics)
@@ -129,6 +131,7 @@ class Daemon:
             if elector:
                 self._supervisor.spawn("election", lambda: elector.run(stop_electing))
                 self._supervisor.spawn("ec2 probe", lambda: self._give_way_when_cut_off(elector))
+                self._supervisor.spawn("history", self._save_history_on_standby)
             while not self._stop.is_set():
                 heartbeat()
                 if elector is None or elector.elected.wait(1.0):
@@ -154,7 +157,7 @@ class Daemon:
             self._term = term = Term(
                 connections,
                 account,
-                self._state_store(),
+                self._store,
                 None if self._dry_run else leader,
                 self._supervisor,
                 took_over_at,
@@ -173,6 +176,13 @@ class Daemon:
         while not term.join(10.0):
             heartbeat()
         self._term = None
+
+    def _save_history_on_standby(self) -> None:
+        """What cost us the Lease may also have kept the term's last entries from being saved."""
+        while not sleep_or_stop(self._stop, HISTORY_PERIOD):
+            if self._term is None:
+                with suppress(ApiError, UnreadableState):  # the store logs it
+                    self._connections.history.save(self._store)
 
     def _give_way_when_cut_off(self, elector: Elector) -> None:
         """Gives up the Lease if this host cannot reach EC2.
@@ -242,27 +252,14 @@ class Daemon:
     def _problems(self) -> list[str]:
         return list(filter(None, (*self._not_ready(), self._config_problem)))
 
-    def _state_store(self) -> StateStore:
-        """The state is kept beside the Lease. A dry run may bear a real one's name, so it has none."""
-        if self._store is None:
-            connections, config = self._connections, self._connections.config
-            namespace = self._lease.namespace if self._lease else config.leader_election.namespace
-            documents = Documents(
-                connections.transport, Installation(namespace or home_namespace(), config.name)
-            )
-            self._store = StateStore(None if self._dry_run else documents, connections.clock)
-        return self._store
-
-    def _new_elector(self) -> Elector:
+    def _new_elector(self, where: Installation) -> Elector:
         connections = self._connections
         settings = connections.config.leader_election
         # Short enough for a second try before the deadline.
         timeout = max(1.0, settings.renew_deadline / 2 - settings.retry_period / 2)
-        self._lease = LocatedLease(
-            connections.transport, settings.namespace, connections.config.name, timeout
-        )
+        lease = LeaseApi(connections.transport, where.namespace, where.name, timeout)
         timing = Timing(settings.lease_duration, settings.renew_deadline, settings.retry_period)
-        return Elector(self._lease, self._identity, timing, connections.clock)
+        return Elector(lease, self._identity, timing, connections.clock)
 
     def _watch_config(self) -> None:
         while self._watcher and not sleep_or_stop(self._stop, RELOAD_POLL):

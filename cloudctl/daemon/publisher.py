@@ -3,18 +3,18 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-import structlog
 from msgspec.structs import replace
 
 from cloudctl import __version__
-from cloudctl.controllers.registry import unanswered_requests
 from cloudctl.controllers.spec import Dependencies
 from cloudctl.daemon.brake import Brake
-from cloudctl.model.errors import ApiError, WriteRefused
+from cloudctl.daemon.census import Census
+from cloudctl.model.errors import ApiError, UnreadableState, WriteRefused
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.manager import Manager
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
@@ -32,15 +32,15 @@ from cloudctl.state.status import (
     Status,
 )
 
-log = structlog.get_logger()
-
 # How often it looks for a pause to confirm, and how often for any other news.
 POLL = 0.25
 PERIOD = 2.0
 # A queue's depth flickers even at rest, so only a change of this size is news.
 DEPTH_STEP = 100
-# The search for requests walks every Node, so a large cluster waits a period for each this many.
-NODES_PER_PERIOD = 10_000
+# How often the state is tried out: what has a problem, and what is written too seldom to show one in time.
+RECHECK_PERIOD = 10.0
+TRIAL_PERIOD = 600.0
+SELDOM_WRITTEN = ("state", "history")
 
 
 class Leader(NamedTuple):
@@ -64,9 +64,8 @@ class Publisher:
         self._pause_id = ""
         self._news: Status | None = None
         self._config: object = None
-        self._is_failing = False
-        self._unanswered: list[str] = []
-        self._unanswered_until = -math.inf
+        self._config_written_at = self._rechecked_at = self._tried_at = -math.inf
+        self._census = Census(given.informers.nodes, given.metrics.nodes)
 
     def run(self, stop: threading.Event) -> None:
         """Once `stop` is set, it saves what is left."""
@@ -81,38 +80,47 @@ class Publisher:
         self._looked_at = at.monotonic
         confirmed = self._brake.confirmed_id()
         self._pause_id = self._pause_id if confirmed is None else confirmed
+        if not stopped:
+            self._try_state(at)
         save_history = partial(self._given.history.save, self._given.state)
-        self._given.state.recheck()
-        errors = []
         # The status goes last, so that it names any trouble with the other two.
         for save in (partial(self._save_config, at), save_history, partial(self._save_status, at, stopped)):
-            try:
+            # The store reports the first two. The third means that another process leads by now.
+            with suppress(ApiError, UnreadableState, WriteRefused):
                 save()
-            except ApiError as error:
-                errors.append(str(error))
-            except WriteRefused:
-                pass  # another process leads by now
-        if errors and not self._is_failing:
-            log.warning("cannot publish the state; will try again", error=errors[0])
-        self._is_failing = bool(errors)
+        if stopped:
+            self._census.stop()
+            self._given.metrics.problems.set(0)
+
+    def _try_state(self, at: Snapshot) -> None:
+        store, gate = self._given.state, self._leader.gate
+        if at.monotonic >= self._rechecked_at + RECHECK_PERIOD:
+            self._rechecked_at = at.monotonic
+            store.recheck(gate)
+        if at.monotonic >= self._tried_at + TRIAL_PERIOD:
+            self._tried_at = at.monotonic
+            for part in SELDOM_WRITTEN:
+                store.try_writing(part, gate)
 
     def _save_config(self, at: Snapshot) -> None:
-        if self._config != (at.config, at.scope):
+        # Someone may have deleted it. If it is as it should be, that costs one read.
+        if self._config != (at.config, at.scope) or at.monotonic >= self._config_written_at + HEARTBEAT:
             settings = at.config.model_dump(mode="json", by_alias=True, exclude_defaults=True)
             # A command on another machine could not find these two as the pod did.
             settings["aws"] = {**settings.get("aws", {}), "region": at.scope.region}
             settings["clusterName"] = at.scope.cluster_name
-            if self._given.state.update(CONFIG, lambda _: RunningConfig(config=settings), self._leader.gate):
-                self._config = (at.config, at.scope)
+            self._given.state.update(CONFIG, lambda _: RunningConfig(config=settings), self._leader.gate)
+            self._config, self._config_written_at = (at.config, at.scope), at.monotonic
 
     def _save_status(self, at: Snapshot, stopped: bool) -> None:
         status = self._status(at, stopped)
+        self._given.metrics.problems.set(len(status.problems))
         coarse = tuple(replace(each, queued=each.queued // DEPTH_STEP) for each in status.controllers)
         news = replace(status, controllers=coarse)
         if news != self._news or at.monotonic >= self._written_at + HEARTBEAT:
             stamped = replace(status, published=at.now, clock_skew=round(self._given.transport.clock_skew()))
-            if self._given.state.update(STATUS, lambda _: stamped, self._leader.gate):
-                self._news, self._written_at = news, at.monotonic
+            self._given.state.update(STATUS, lambda _: stamped, self._leader.gate)
+            self._news, self._written_at = news, at.monotonic
 
     def _status(self, at: Snapshot, stopped: bool) -> Status:
         given = self._given
@@ -120,7 +128,7 @@ class Publisher:
         held: dict[str, str] = {}
         retiring: dict[str, str] = {}
         interrupted: dict[str, str] = {}
-        problems = [*self._leader.problems(), *given.state.problems()]
+        problems = [*self._leader.problems(), *given.state.problems(), *self._census.problems(at)]
         for name, loop in self._manager.loops.items():
             if loop.driver.is_enabled(at.config):
                 notes = loop.notes()
@@ -131,7 +139,6 @@ class Publisher:
                     retiring |= each.retiring
                     interrupted |= sorted(each.interrupted.items())
                     problems += (f"{name}: {problem}" for problem in each.problems)
-        problems += self._unanswered_requests(at)
         return Status(
             leader=self._leader.identity,
             release=__version__,
@@ -148,16 +155,6 @@ class Publisher:
             interrupted_count=len(interrupted),
             problems=tuple(clipped(each, MAX_TEXT) for each in islice(dict.fromkeys(problems), MAX_ENTRIES)),
         )
-
-    def _unanswered_requests(self, at: Snapshot) -> list[str]:
-        if at.monotonic >= self._unanswered_until:
-            nodes = self._given.informers.node_cache.all()
-            self._unanswered_until = at.monotonic + len(nodes) // NODES_PER_PERIOD * PERIOD
-            # Few Nodes ask for anything, so the scope is tested only if one does.
-            self._unanswered = unanswered_requests(at.config, nodes) and unanswered_requests(
-                at.config, list(filter(at.scope.covers, nodes))
-            )
-        return self._unanswered
 
 
 def _notes(reasons: Mapping[str, str]) -> tuple[NodeNote, ...]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from cloudctl.kube.decoding import Wire, decode
 from cloudctl.kube.transport import Transport
-from cloudctl.model.errors import Conflict, Denied, Invalid, NotFound
+from cloudctl.model.errors import Conflict, NotFound
 from cloudctl.model.timestamps import format_time, parse_time
 from cloudctl.runtime.election import Lease
 from cloudctl.runtime.gate import open_gate
@@ -59,18 +59,6 @@ class LeaseApi:
             if lease.version:
                 raise Conflict("the Lease has been deleted") from error
             raise
-
-    def namespace_exists(self) -> bool:
-        """Asks with a dry run of creating the Lease, since we may not be allowed to read Namespaces."""
-        try:
-            self._send(
-                "POST", self._collection, body={"metadata": {"name": self._name}}, query={"dryRun": "All"}
-            )
-        except NotFound:
-            return False
-        except (Conflict, Denied, Invalid):
-            pass  # these do not show that it is missing, and the real write reports them if they last
-        return True
 
     def _send(self, method: str, path: str, **options: Any) -> bytes:
         # The API server throttles Leases apart from other requests, and the elector paces itself. So these

@@ -13,6 +13,7 @@ class Pause(NamedTuple):
     until: float | None = None
     # Without it, only what cannot be undone is stopped.
     stops_all: bool = False
+    all_until: float | None = None  # set only if a plain pause goes on after that
 
 
 class Span(NamedTuple):

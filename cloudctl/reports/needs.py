@@ -3,6 +3,8 @@
 from cloudctl.config.schema import Config
 from cloudctl.controllers.registry import enabled_controllers
 from cloudctl.model.permissions import Access, Iam
+from cloudctl.state.documents import Installation
+from cloudctl.state.rights import state_access
 
 
 def iam_needs(config: Config, previous: Config | None = None) -> Iam:
@@ -27,4 +29,5 @@ def api_access(config: Config, lease_namespace: str) -> list[Access]:
     if config.leader_election.enabled:
         lease = Access("get", "leases", "coordination.k8s.io", lease_namespace, config.name)
         needed += lease, lease._replace(verb="update"), lease._replace(verb="create", name="")
+    needed += state_access(Installation(lease_namespace, config.name))
     return list(dict.fromkeys(needed))

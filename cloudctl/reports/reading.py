@@ -3,12 +3,15 @@
 from operator import call
 from typing import Any
 
+import structlog
+
 from cloudctl.config.schema import Config
 from cloudctl.controllers.spec import Spec
 from cloudctl.daemon.connections import Connections
 from cloudctl.kube.credentials import ClusterRef
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.transport import Transport
+from cloudctl.model.errors import Denied
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.driver import Driver, Meter
 from cloudctl.runtime.telemetry import Metrics
@@ -17,6 +20,8 @@ from cloudctl.state.discovery import installations
 from cloudctl.state.documents import Documents
 from cloudctl.state.pause import read_pause, read_paused_times, with_pause
 from cloudctl.state.store import StateStore
+
+log = structlog.get_logger()
 
 
 class ClusterView:
@@ -67,11 +72,15 @@ class FleetView:
         # Making the AWS clients takes CPU, and the list mostly waits.
         with cluster.meter("Listing", None):
             _, account = in_parallel(call, [cluster.informers.list_once, connect])
-        store = StateStore(cluster.documents(config), cluster.clock, quiet=True)
+        store, now = StateStore(cluster.documents(config), quiet=True), cluster.transport.server_now()
+        try:
+            pause, spans = read_pause(store.read, now)[1], read_paused_times(store.read)
+        except Denied as error:
+            # Whoever may list Nodes can ask what a config would do, also before anything is installed.
+            log.warning("this takes no account of a pause or other stored state", error=str(error))
+            store, pause, spans = StateStore(None), None, ()
         self.given = connections.dependencies(account or "", cluster.informers, store)
-        now = cluster.transport.server_now()
-        pause = read_pause(store.read_or_last, now)[1]
-        self.live.set_pause(pause, with_pause(read_paused_times(store.read_or_last), pause, now))
+        self.live.set_pause(pause, with_pause(spans, pause, now))
 
     def driver(self, spec: Spec) -> Driver[Any, Any]:
         driver = Driver(spec.name, spec.build(self.given), self.live, dry_run=True)

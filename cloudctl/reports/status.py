@@ -11,8 +11,9 @@ from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import Denied, UnreadableState
 from cloudctl.model.pause import Pause
 from cloudctl.model.timestamps import format_time
-from cloudctl.state.documents import Documents, Installation
-from cloudctl.state.pause import UNREADABLE, read_pause
+from cloudctl.state.documents import Document, Documents, Installation, T
+from cloudctl.state.pause import PAUSE, read_pause
+from cloudctl.state.rights import refused_writes
 from cloudctl.state.status import STATUS, Status
 
 # Our estimate of the API server's clock, and the leader's, can each be a second off.
@@ -28,28 +29,34 @@ def pause_entry(pause: Pause | None) -> dict[str, Any] | None:
             "since": pause.since and format_time(pause.since),
             "until": pause.until and format_time(pause.until),
             "all": pause.stops_all,
+            "allUntil": pause.all_until and format_time(pause.all_until),
         }
     ) or None
 
 
 def read_status(transport: Transport, where: Installation) -> dict[str, Any]:
-    documents, problems, status = Documents(transport, where), [], None
-    try:
-        status = documents.read(STATUS)
-    except UnreadableState as error:
-        problems.append(str(error))
+    documents = Documents(transport, where)
+    unreadable: list[str] = []
+
+    def read(document: Document[T]) -> T | None:
+        try:
+            return documents.read(document)
+        except UnreadableState as error:
+            unreadable.append(str(error))
+            raise
+
+    status = None
+    with suppress(UnreadableState):
+        status = read(STATUS)
     now = transport.server_now()
-    record_id, pause = read_pause(documents.read, now)
     leader = _leader(transport, where, status)
-    stale = _why_stale(status, leader, now)
-    if leader is None:
-        problems.insert(0, "nobody leads")
-    elif stale and not problems:
-        problems.append(stale)
-    if pause and pause.since is None and pause.reason.startswith(UNREADABLE):
-        problems.append(pause.reason)
+    stale = _why_stale(documents, status, leader, now)
+    problems = ["nobody leads"] if leader is None else [stale] if stale and not unreadable else []
+    record_id, pause = read_pause(read, now)
     shown = status or Status(leader="", release="")
-    problems += (each for each in shown.problems if not any(each in other for other in problems))
+    # The leader may not write the pause, and cannot publish that it cannot publish.
+    unwritable = refused_writes(transport, where, [PAUSE.part, STATUS.part] if stale else [PAUSE.part])
+    problems = list(dict.fromkeys((*problems, *unreadable, *unwritable, *shown.problems)))
     is_taken_up = not stale and shown.pause_id == record_id
     return {
         "name": where.name,
@@ -90,13 +97,17 @@ def _leader(transport: Transport, where: Installation, status: Status | None) ->
     return status.leader if status and status.is_fresh(transport.server_now()) else None
 
 
-def _why_stale(status: Status | None, leader: str | None, now: float) -> str | None:
+def _why_stale(documents: Documents, status: Status | None, leader: str | None, now: float) -> str | None:
     if status is None:
-        why = "it is an older release, or lacks the rights that the chart now grants"
         if leader:
-            return f"the leader publishes no status: {why}"
+            return "the leader publishes no status. Its log says why"
         return "no daemon has published a status here. Check --name and --namespace."
     age = format_duration(round(max(0.0, now - status.published)))
+    if documents.is_immutable(STATUS.part):
+        name = documents.where.config_map(STATUS.part)
+        return (
+            f"this is from {age} ago: ConfigMap {name} is immutable. Delete it, and the leader makes another"
+        )
     if status.leader != leader:
         return f"this is from {age} ago, and from a leader that has {'stopped' if status.stopped else 'gone'}"
     return None if status.is_fresh(now) else f"this is from {age} ago: the leader has not published since"

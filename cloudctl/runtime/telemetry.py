@@ -83,6 +83,8 @@ class Metrics:
             "cloudctl_config_last_reload_successful", "0 while the config file is bad, empty or missing."
         )
         self.paused = gauge("cloudctl_paused", "1 on a leader that is paused.")
+        self.problems = gauge("cloudctl_problems", "The problems in the leader's status.")
+        self.nodes = gauge("cloudctl_nodes", "Nodes that the leader looks after, or skips.", "state")
         gauge("cloudctl_build_info", "Always 1.", "version").labels(__version__).set(1)
         self.events_dropped = counter("cloudctl_events_dropped_total", "Events that could not be sent.")
         self.clock_skew = gauge("cloudctl_clock_skew_seconds", "This host's clock minus the API server's.")

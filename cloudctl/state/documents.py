@@ -8,7 +8,7 @@ import msgspec
 
 from cloudctl.kube.decoding import Wire, decode
 from cloudctl.kube.transport import MERGE_PATCH, Transport
-from cloudctl.model.errors import Conflict, NotFound, UnreadableState
+from cloudctl.model.errors import ApiError, Conflict, Denied, Invalid, NotFound, UnreadableState
 from cloudctl.runtime.gate import WriteGate
 
 VERSION = 1
@@ -16,6 +16,19 @@ PART_LABEL = "cloudctl/state"
 # A pause must take hold within seconds, so no request may hang for long.
 TIMEOUT = 5.0
 TRIES = 5
+# The ConfigMaps, by the end of their names, each with what is lost while it cannot be written.
+PARTS = {
+    "pause": "`pause` and `resume` would fail",
+    "status": "the status goes stale",
+    "config": "--from-cluster has no current config",
+    "history": "the history is not saved",
+    "state": 'no Node is deleted on "not found", and no retirement that needs a replacement begins',
+}
+_FIXES: dict[type, str] = {
+    Denied: "If that names a quota, raise it. Else grant the rights of the chart's Role",
+    Invalid: "If it is immutable, create it again with the same data and without that field",
+    NotFound: "Create the namespace, or correct leaderElection.namespace",
+}
 
 
 class Stored(msgspec.Struct, rename="camel", frozen=True, kw_only=True):
@@ -39,6 +52,11 @@ class Installation(NamedTuple):
         # The chart's names hold no dot, so these cannot clash with them.
         return f"{self.name}.{part}"
 
+    def unwritable(self, part: str, error: ApiError) -> str:
+        """What to tell the operator."""
+        problem = f"cannot write ConfigMap {self.config_map(part)}, so {PARTS[part]}: {error}"
+        return ". ".join(filter(None, (problem, _FIXES.get(type(error)))))
+
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 
@@ -57,10 +75,11 @@ class Document(Generic[T]):
             problem = f"is of version {version}, and this cloudctl reads {VERSION}. Upgrade cloudctl, or"
         except (msgspec.DecodeError, RecursionError) as error:
             problem = f"is malformed ({str(error)[:100]}). Repair it, or"
-        name = where.config_map(self.part)
+        # A ConfigMap can hold other documents too, so the advice removes only this key.
+        name, patch = where.config_map(self.part), msgspec.json.encode({"data": {self.key: None}}).decode()
         raise UnreadableState(
             f"{self.key} in ConfigMap {name} {problem} remove it: "
-            f"kubectl -n {where.namespace} delete configmap {name}"
+            f"kubectl -n {where.namespace} patch configmap {name} -p '{patch}'"
         )
 
 
@@ -73,6 +92,7 @@ class _Metadata(Wire):
 class ConfigMap(Wire):
     metadata: _Metadata
     data: dict[str, str] = {}  # noqa: RUF012
+    immutable: bool = False
 
 
 class Documents:
@@ -88,7 +108,7 @@ class Documents:
     def update(self, document: Document[T], change: Callable[[T | None], T], gate: WriteGate) -> T:
         """Writes only over the content that `change` was given, so nothing is overwritten unseen."""
         for _ in range(TRIES):
-            config_map = self._get(document.part) or self._create(document.part, gate)
+            config_map = self._get(document.part) or self._apply(document.part, gate)
             before = self._content(document, config_map)
             if (after := change(before)) == before:
                 return after
@@ -103,6 +123,13 @@ class Documents:
             return after
         raise Conflict(f"others keep changing ConfigMap {self.where.config_map(document.part)}")
 
+    def try_writing(self, part: str, gate: WriteGate) -> None:
+        """Raises what a write would, by RBAC, a quota or admission. It is a dry run, and stores nothing."""
+        self._apply(part, gate, is_trial=True)
+
+    def is_immutable(self, part: str) -> bool:
+        return bool((config_map := self._get(part)) and config_map.immutable)
+
     def _content(self, document: Document[T], config_map: ConfigMap | None) -> T | None:
         text = config_map.data.get(document.key) if config_map else None
         return None if text is None else document.parse(text, self.where)
@@ -113,16 +140,16 @@ class Documents:
         except NotFound:
             return None
 
-    def _create(self, part: str, gate: WriteGate) -> ConfigMap:
+    def _apply(self, part: str, gate: WriteGate, is_trial: bool = False) -> ConfigMap:
         # RBAC cannot limit a POST to one name. It can limit an apply, which has the name in its path.
         metadata = {"name": self.where.config_map(part), "labels": {PART_LABEL: part}}
+        body: dict[str, object] = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+        query = {"fieldManager": "cloudctl-create"}
+        if is_trial:
+            # An immutable ConfigMap refuses only a change of its data.
+            body["data"], query["dryRun"] = {"trial": ""}, "All"
         return self._send(
-            "PATCH",
-            part,
-            query={"fieldManager": "cloudctl-create"},
-            body={"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata},
-            content_type="application/apply-patch+yaml",
-            gate=gate,
+            "PATCH", part, query=query, body=body, content_type="application/apply-patch+yaml", gate=gate
         )
 
     def _send(self, method: str, part: str, **options: Any) -> ConfigMap:

@@ -59,6 +59,7 @@ class History:
             self._waiting.append(Entry(time, node.name, instance_id, action, *texts))
 
     def save(self, store: StateStore) -> None:
+        """If that raises, the entries go on waiting."""
         with self._lock:
             saving = list(self._waiting)
 
@@ -67,7 +68,8 @@ class History:
             return Entries(entries=_newest(dict.fromkeys((*(stored.entries if stored else ()), *saving))))
 
         # An append overwrites nothing, so even a process that has just lost the Lease may make one.
-        if saving and store.update(HISTORY, with_these, open_gate):
+        if saving:
+            store.update(HISTORY, with_these, open_gate)
             with self._lock:
                 saved = set(saving)
                 self._waiting = deque((each for each in self._waiting if each not in saved), MAX_ENTRIES)

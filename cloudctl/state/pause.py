@@ -12,7 +12,6 @@ from cloudctl.model.pause import Pause, Span
 from cloudctl.state.documents import Document, Stored
 
 MAX_SPANS = 50
-UNREADABLE = "a record that cannot be read counts as a pause"
 
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
@@ -26,17 +25,23 @@ class PauseRecord(Stored, frozen=True):
     since: Time | None = None
     until: Time | None = None
     all: bool = False
+    all_until: Time | None = None  # when `all` ends, if that is before `until`
 
     def __post_init__(self) -> None:
         # With its offset, a time at the calendar's edge cannot be shown in UTC.
-        if any(each and not 1970 <= each.year < 9999 for each in (self.since, self.until)):
+        if any(each and not 1970 <= each.year < 9999 for each in self._times):
             raise ValueError("a time is out of range")
 
+    @property
+    def _times(self) -> tuple[datetime | None, ...]:
+        return self.since, self.until, self.all_until
+
     def in_force(self, now: float) -> Pause | None:
-        since, until = (each.timestamp() if each else None for each in (self.since, self.until))
+        since, until, all_until = (each.timestamp() if each else None for each in self._times)
         if not self.paused or (until is not None and now >= until):
             return None
-        return Pause(self.reason, self.by, since, until, self.all)
+        stops_all = self.all and (all_until is None or now < all_until)
+        return Pause(self.reason, self.by, since, until, stops_all, all_until if stops_all else None)
 
 
 class PausedTimes(Stored, frozen=True):
@@ -54,7 +59,7 @@ def read_pause(
     try:
         record = read(PAUSE)
     except UnreadableState as error:
-        return "", Pause(f"{UNREADABLE}: {error}", "unknown", None)
+        return "", Pause(f"a record that cannot be read counts as a pause: {error}", "unknown", None)
     return (record.id, record.in_force(now)) if record else ("", None)
 
 

@@ -1,5 +1,6 @@
 """The operator's side of a pause: writes the record, and waits for the leader to take it up."""
 
+import math
 import secrets
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -15,7 +16,7 @@ from cloudctl.state.pause import PAUSE, PauseRecord
 from cloudctl.state.status import STATUS, Status
 
 LOOK_PERIOD = 0.2
-# With no status at all, the daemon most likely lacks the rights, and waiting long would not help.
+# With no status at all, the name is most likely wrong, and waiting long would not help.
 NO_STATUS_PATIENCE = 5.0
 
 
@@ -37,24 +38,32 @@ def request(
     def replacing(before: PauseRecord | None) -> PauseRecord:
         now = transport.server_now()
         earlier = before.in_force(now) if before and paused else None
-        since, until = (earlier and earlier.since) or now, None if lasts is None else now + lasts
-        kept = None if replaces else earlier
-        if kept and until is not None:
-            until = None if kept.until is None else max(until, kept.until)
+        until = math.inf if lasts is None else now + lasts
+        all_until = until if all_ else -math.inf
+        # Each kind of pause lasts as long as anyone has asked for that kind.
+        if earlier and not replaces:
+            until = max(until, earlier.until or math.inf)
+            if earlier.stops_all:
+                all_until = max(all_until, earlier.all_until or earlier.until or math.inf)
         return PauseRecord(
             paused=paused,
             id=record_id,
             reason=clipped(reason or (earlier.reason if earlier else ""), 500),
             by=clipped(by, 200),
-            since=datetime.fromtimestamp(since, UTC),
-            until=None if until is None else datetime.fromtimestamp(until, UTC),
-            all=all_ or bool(kept and kept.stops_all),
+            since=_time((earlier and earlier.since) or now),
+            until=_time(until),
+            all=all_until > -math.inf,
+            all_until=_time(all_until) if all_until < until else None,
         )
 
     try:
         return documents.update(PAUSE, replacing, open_gate)
     except UnreadableState as error:
         raise CloudctlError(f"{error}\nUntil then it counts as a pause, and it is not overwritten.") from None
+
+
+def _time(seconds: float) -> datetime | None:
+    return datetime.fromtimestamp(seconds, UTC) if math.isfinite(seconds) else None
 
 
 def wait_until_taken_up(documents: Documents, record: PauseRecord, patience: float, clock: Clock) -> Status:
@@ -77,8 +86,7 @@ def wait_until_taken_up(documents: Documents, record: PauseRecord, patience: flo
         if status is None and waited >= min(patience, NO_STATUS_PATIENCE):
             raise CloudctlError(
                 f"{stored}, but no daemon publishes a status there, so none may follow it. Check --name "
-                "and --namespace. A daemon without the chart's rights for its state cannot be paused: to "
-                "stop it, scale it down or delete its DaemonSet."
+                "and --namespace, and then the pods' log."
             )
         if waited >= patience:
             raise CloudctlError(

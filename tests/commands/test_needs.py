@@ -5,8 +5,6 @@ import yaml
 
 from cloudctl.config.schema import Config
 from cloudctl.reports.needs import api_access
-from cloudctl.state.documents import Installation
-from cloudctl.state.rights import state_access
 from tests.chart.helm import Helm
 from tests.chart.test_rbac import OFF, ON, TO_LABELS, rights
 
@@ -27,6 +25,5 @@ from tests.chart.test_rbac import OFF, ON, TO_LABELS, rights
 def test_check_asks_for_just_the_rights_that_the_chart_grants(tmp_path, preset, config):
     manifests = Helm(tmp_path).render({"replicas": 1, "config": config}, preset)
     settings = Config.model_validate(yaml.safe_load(manifests.config_text))
-    where = Installation(settings.leader_election.namespace or "kube-system", settings.name)
-    needed = api_access(settings, where.namespace) + state_access(where)
+    needed = api_access(settings, settings.leader_election.namespace or "kube-system")
     assert set(map(str, needed)) == rights(manifests)

@@ -20,5 +20,17 @@ def stored(cluster, part):
     return cluster.request("GET", f"{CONFIG_MAPS}/cloudctl.{part}")["data"]
 
 
+def freeze(cluster, part):
+    """Makes one of the state's ConfigMaps immutable, and creates it if need be."""
+    metadata = {"name": f"cloudctl.{part}", "labels": {"cloudctl/state": part}}
+    frozen = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
+    path = f"{CONFIG_MAPS}/cloudctl.{part}?fieldManager=test"
+    cluster.request("PATCH", path, frozen, "application/apply-patch+yaml")
+
+
+def problems(cloudctl):
+    return cloudctl("status", "-o", "json").json["problems"]
+
+
 def names(cluster):
     return [each["metadata"]["name"] for each in cluster.nodes()]

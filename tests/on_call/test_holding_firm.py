@@ -23,7 +23,7 @@ def test_losing_the_right_to_read_a_pause_does_not_lift_it(rig, cluster, join, m
     monkeypatch.setattr(leader.documents, "read", refuse)
     leader.follow_pause().run_for(20).follow_pause().settle()
     assert names(cluster) == ["dead", "ready"]
-    assert "cannot read pause.json: 403" in leader.given.state.problems()
+    assert "cannot read the pause, so nothing is destroyed: 403" in leader.term.brake.problem
 
 
 @pytest.mark.usefixtures("ghosts")

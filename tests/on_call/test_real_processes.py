@@ -160,39 +160,6 @@ def test_switching_retirement_off_in_the_file_stops_the_roll(daemon, cloudctl, f
     assert (node.untouched, process.logs("these keys take effect only after a restart")) == (True, [])
 
 
-def test_with_the_released_rights_it_works_stays_ready_and_says_once_what_it_cannot_do(
-    daemon, identity, cloudctl, cluster, join
-):
-    rules = [
-        {
-            "apiGroups": [""],
-            "resources": ["nodes", "namespaces"],
-            "verbs": ["get", "list", "watch", "patch", "delete"],
-        },
-        {
-            "apiGroups": ["", "coordination.k8s.io"],
-            "resources": ["events", "leases"],
-            "verbs": ["get", "create", "update"],
-        },
-    ]
-    unconfirmed = cloudctl("pause", "--timeout", "0s")
-    assert (unconfirmed.status, "no daemon publishes a status" in unconfirmed.err) == (1, True)
-    join("ready")
-    join("ghost", state="expired", ready="Unknown")
-    settings = {
-        "nodeEventualConsistencyGracePeriod": "0s",
-        "lifecycle": {"confirmPeriod": "3s", "monitorPeriod": "1s"},
-    }
-    process = daemon(settings, kubeconfig=identity(rules))
-    wait_for(lambda: names(cluster) == ["ready"], "the deletion, since a pause that it may not read is none")
-    assert process.get("/readyz")[0] == 200
-    report = status(cloudctl)
-    assert (bool(report["leader"]), "the leader publishes no status" in report["problems"][0]) == (True, True)
-    assert process.terminate() == 0
-    (said,) = (each for each in process.logs() if each["level"] in ("warning", "error"))
-    assert said["message"].startswith("cannot keep state in the cluster")
-
-
 def test_the_documented_role_is_enough_to_be_on_call(daemon, identity, cloudctl, monkeypatch):
     daemon().wait_for_log("synced")
     monkeypatch.setenv("KUBECONFIG", str(identity(documented("Role")["rules"], "kube-system")))

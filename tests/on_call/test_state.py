@@ -56,18 +56,22 @@ def test_garbage_is_reported_and_left_as_it_is(rig, cloudctl, cluster, ghosts, l
     for part, keys in parts.items():
         store(cluster, part, **dict.fromkeys(keys, text))
     leader = rig(CAPPED).settle().pause().resume().publish().publish()
-    assert len(names(cluster)) == 4, "it goes on, and counts by itself"
+    assert len(names(cluster)) == 6, "with no count, nothing is deleted"
+    join("dead", state="terminated", ready="Unknown")
+    leader.settle().publish()
     assert {each for part in parts for each in stored(cluster, part).values()} == {text}
     assert len([entry for entry in logs if entry["event"] == "the stored state is left as it is"]) == 4
     report = cloudctl("status", "-o", "json", "--exit-code")
-    assert (report.status, sum("delete configmap" in each for each in report.json["problems"])) == (3, 4)
+    assert report.status == 3
+    advice = {each.partition("remove it: ")[2] for each in report.json["problems"]}
+    assert len({each for each in advice if each.startswith("kubectl")}) == 4
     for command in (["history"], ["plan", "--from-cluster"]):
         result = cloudctl(*command)
         assert (result.status, "is of version 2" in result.err or "is malformed" in result.err) == (1, True)
 
     cluster.request("DELETE", f"{CONFIG_MAPS}/cloudctl.history")
     leader.publish()
-    assert len(cloudctl("history", "-o", "json").json["entries"]) == 2, "nothing was lost meanwhile"
+    assert len(cloudctl("history", "-o", "json").json["entries"]) == 1, "nothing was lost meanwhile"
 
 
 @pytest.mark.parametrize("text", GARBAGE.values(), ids=GARBAGE)
@@ -92,7 +96,7 @@ def test_a_pause_record_that_cannot_be_parsed_counts_as_a_pause(rig, cloudctl, c
     assert "counts as a pause" in cloudctl("status", "-o", "json").json["paused"]["reason"]
     for command in ("pause", "resume"):
         result = cloudctl(command)
-        assert (result.status, "delete configmap cloudctl.pause" in result.err) == (1, True)
+        assert (result.status, "patch configmap cloudctl.pause" in result.err) == (1, True)
     assert stored(cluster, "pause") == {"pause.json": text}
     cluster.request("DELETE", f"{CONFIG_MAPS}/cloudctl.pause")
     leader.follow_pause().settle()
@@ -153,7 +157,7 @@ def test_neither_helm_nor_argo_cd_would_take_the_state_for_its_own(rig, cluster)
 
 def test_a_lost_event_is_counted_and_a_former_leader_drops_its_gauges(rig, identity, ec2, join):
     join(annotations={"note": "a\nb"})
-    rule = {"apiGroups": [""], "resources": ["nodes", "namespaces"], "verbs": ["get", "list"]}
+    rule = {"apiGroups": [""], "resources": ["nodes", "namespaces", "configmaps"], "verbs": ["get", "list"]}
     leader = rig({"tagging": {"fromAnnotations": {"note": "Note"}}}, kubeconfig=identity([rule])).settle()
     assert (leader.metric("cloudctl_events_dropped_total"), leader.audit()) == (1, True)
     ec2.faults.fail("DescribeInstances", "UnauthorizedOperation")

@@ -48,7 +48,7 @@ class Rig:
         account = connections.identity().account
         connections.find_cluster_name()
         self.documents = Documents(transport, Installation("kube-system", connections.config.name))
-        store = StateStore(None if dry_run else self.documents, self.clock)
+        store = StateStore(None if dry_run else self.documents)
         leader = None if dry_run else Leader("rig", False, gate, list)
         self.term = Term(connections, account, store, leader, Supervisor(self.clock, on_death=None))
         self.given, self.live = self.term.given, connections.live

@@ -9,11 +9,10 @@ from typing import Annotated
 import msgspec
 
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
-from cloudctl.model.errors import UnreadableState
 from cloudctl.model.node import Node
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.state.documents import Document, Stored
-from cloudctl.state.store import RefusedState, StateStore
+from cloudctl.state.store import StateStore
 
 CAP_WINDOW = 600.0
 
@@ -36,12 +35,11 @@ class DeletionCap:
         self._gate = gate
         self._lock = threading.Lock()
         self._spent: dict[str, float] = {}  # by Node UID
-        self._inherited: Counter[int] = Counter()  # earlier leaders' deletions
-        self._has_inherited = False
+        self._inherited: Counter[int] | None = None  # earlier leaders' deletions, once they are read
 
     def left(self, fleet: Iterable[Node], now: float) -> int:
-        """Raises an ApiError if the earlier leaders' count cannot be read just now."""
-        inherited = self._inherited if self._has_inherited else self._read()
+        """Raises UnreadableState or an ApiError if the earlier leaders' count cannot be read."""
+        inherited = self._read() if self._inherited is None else self._inherited
         uids = {node.uid for node in fleet}
         with self._lock:
             self._spent = {uid: at for uid, at in self._spent.items() if at > now - CAP_WINDOW}
@@ -66,26 +64,10 @@ class DeletionCap:
             self._spent.pop(node.uid, None)
 
     def save(self) -> None:
-        """Call it before the deletes, so that a crash cannot lose their count."""
-        self._store.update(DELETIONS, self._merged, self._gate)
-
-    def _merged(self, stored: Deletions | None) -> Deletions:
+        """Call it after `left` and before the deletes, so that no crash loses their count. It may raise."""
         with self._lock:
-            if not self._has_inherited:
-                self._inherited, self._has_inherited = _counts(stored), True
-            counts = Counter(map(math.ceil, self._spent.values())) + self._inherited
-        return Deletions(counts=tuple(sorted(counts.items())))
+            counts = Counter(map(math.ceil, self._spent.values())) + Counter(self._inherited)
+        self._store.update(DELETIONS, lambda _: Deletions(counts=tuple(sorted(counts.items()))), self._gate)
 
     def _read(self) -> Counter[int]:
-        try:
-            stored = self._store.read(DELETIONS)
-        except RefusedState:
-            return Counter()  # the right may yet be granted
-        except UnreadableState:
-            stored = None  # the store reports it, and this leader counts alone
-        self._has_inherited = True
-        return _counts(stored)
-
-
-def _counts(stored: Deletions | None) -> Counter[int]:
-    return Counter(dict(stored.counts if stored else ()))
+        return Counter(dict((self._store.read(DELETIONS) or Deletions()).counts))

@@ -17,7 +17,7 @@ from cloudctl.kube.informers import Informers
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.decision import Change, Decision
 from cloudctl.model.durations import format_duration
-from cloudctl.model.errors import ApiError, Conflict, NotFound, Unavailable
+from cloudctl.model.errors import ApiError, Conflict, NotFound, Unavailable, UnreadableState
 from cloudctl.model.node import Node, Taint
 from cloudctl.model.notes import Notes
 from cloudctl.model.scope import Scope, same_metadata
@@ -152,7 +152,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
         try:
             if capped:
                 self._cap.save()
-        except ApiError as error:
+        except (ApiError, UnreadableState) as error:
             deleted |= dict.fromkeys(capped, Retry(error, at_most=ERROR_RETRY_LIMIT))
             acting = {key: each for key, each in acting.items() if each.plan.delete != "not_found"}
         return deleted | write_nodes(self._write, acting)

@@ -9,6 +9,7 @@ from cloudctl.controllers.lifecycle.gone import NOT_KNOWN, Guard, is_gone, signs
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
 from cloudctl.model import added
 from cloudctl.model.durations import format_duration
+from cloudctl.model.errors import CloudctlError
 from cloudctl.model.instance import Answer, Instance, Missing, Unknown
 from cloudctl.model.node import Node, Taint
 from cloudctl.model.pause import PAUSED
@@ -30,7 +31,7 @@ class GuardInputs:
 
     account: AccountCheck | Unknown = field(default_factory=AccountCheck)
     missing_for: float = 0.0
-    deletions_left: int = 0
+    deletions_left: int | CloudctlError = 0  # or why the count cannot be read
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class NodeEvidence(NamedTuple):
 class BatchEvidence(NamedTuple):
     nodes: Sequence[NodeEvidence]
     account: AccountCheck | Unknown
-    deletions_left: int
+    deletions_left: int | CloudctlError
 
 
 class NodePlan(NamedTuple):
@@ -88,7 +89,8 @@ def plan_batch(
         else:
             inputs = GuardInputs(seen.account, missing_for, 1 if counted else left)
             plan = plan_not_ready(node, named, answer, inputs, scope, settings, now)
-            left -= plan.delete == "not_found" and not counted
+            if plan.delete == "not_found" and not counted and isinstance(left, int):
+                left -= 1
         if isinstance(answer, Instance):
             plan = replace(plan, evidence=answer.state, state_reason=answer.state_reason)
         plans[node.name] = NodePlan(
@@ -209,7 +211,9 @@ def _guards_from_inputs(
         yield Guard(
             "confirm_period", f"{NOT_KNOWN}; that must last for {format_duration(settings.confirm_period)}"
         )
-    if inputs.deletions_left <= 0:
+    if isinstance(inputs.deletions_left, CloudctlError):
+        yield Guard("cap", f"{NOT_KNOWN}, but earlier deletions cannot be counted: {inputs.deletions_left}")
+    elif inputs.deletions_left <= 0:
         yield Guard(
             "cap", f"{NOT_KNOWN}, but maxMissingDeletions ({settings.max_missing_deletions}) is reached"
         )

@@ -14,7 +14,7 @@ from cloudctl.controllers.lifecycle.cap import DeletionCap
 from cloudctl.controllers.lifecycle.memory import Confirmations
 from cloudctl.controllers.lifecycle.plan import BatchEvidence, NodeEvidence, may_be_gone
 from cloudctl.kube.node_cache import NodeCache
-from cloudctl.model.errors import ApiError
+from cloudctl.model.errors import ApiError, CloudctlError, UnreadableState
 from cloudctl.model.instance import Missing, Unknown
 from cloudctl.model.node import Node
 from cloudctl.runtime.snapshot import Snapshot
@@ -58,11 +58,12 @@ class EvidenceReader:
             ec2, dict(named for node, named in suspects if missing_for[node.name] >= confirm_period)
         )
         # This drops the cap's expired entries, so it comes before `has_counted`.
+        left: int | CloudctlError
         try:
             left = cap.left(filter(scope.covers, self._nodes.all()), at.now) if suspects else 0
-        except ApiError as error:
-            left, unknown = 0, Unknown(error)
-            answers |= {named.instance_id: unknown for _, named in suspects}
+        except (ApiError, UnreadableState) as error:
+            error.drop_frames()
+            left = error
         evidence = [
             NodeEvidence(
                 node,

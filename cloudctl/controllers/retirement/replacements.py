@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from cloudctl.model.errors import Denied
 from cloudctl.model.node import Node
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.state.documents import Document, Stored
@@ -122,7 +121,7 @@ class Replacements:
         self._last = Waits()
 
     def read(self) -> Waits:
-        """Raises UnreadableState, also for want of the right."""
+        """Raises UnreadableState or an ApiError."""
         # Waits that cannot be read are forgotten, so that each counts as new and is woken once they can.
         stored = Waits()
         try:
@@ -137,9 +136,7 @@ class Replacements:
             return self._last
 
     def change(self, change: Callable[[Waits], Waits]) -> None:
-        """Raises an ApiError unless it is saved."""
-        if not self._store.update(WAITS, lambda stored: change(stored or Waits()), self._gate):
-            problem = self._store.problem(WAITS) or f"cannot save {WAITS.key}"
-            raise Denied(f"{problem}; with waitForReplacement, no retirement begins until it is saved")
+        """Raises as `read` does, unless it is saved."""
+        self._store.update(WAITS, lambda stored: change(stored or Waits()), self._gate)
         with self._lock:
             self._last = change(self._last)

@@ -14,7 +14,7 @@ from cloudctl.model.errors import CloudctlError, Denied
 from cloudctl.model.finding import Finding, failed, passed
 from cloudctl.model.node import Node
 from cloudctl.reports.check.aws import check_aws
-from cloudctl.reports.check.cluster import check_rbac
+from cloudctl.reports.check.cluster import check_access
 from cloudctl.reports.warnings import cluster_warnings
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.telemetry import Metrics
@@ -38,7 +38,7 @@ def check_environment(
         version = read_version(reached)
         transport = reached
         yield passed("cluster", f"{transport.host}, Kubernetes {version}")
-        yield from check_rbac(transport, config, service_account)
+        yield from check_access(transport, config, service_account)
         for spec in enabled_controllers(config):
             yield from spec.checks(config, transport)
         informers = Informers(transport, clock)

@@ -1,26 +1,32 @@
-"""Checks of the cluster's RBAC."""
+"""Checks of the cluster's RBAC, and of the state's ConfigMaps."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from cloudctl.config.schema import Config
 from cloudctl.kube.access import is_allowed
-from cloudctl.kube.credentials import home_namespace
-from cloudctl.kube.lease_namespace import default_lease_namespace
-from cloudctl.kube.transport import READ_TIMEOUT, Transport
-from cloudctl.model.errors import Denied
-from cloudctl.model.finding import Finding, failed, passed, warned
+from cloudctl.kube.transport import Transport
+from cloudctl.model.errors import ConfigError, Denied
+from cloudctl.model.finding import Finding, failed, passed
 from cloudctl.reports.needs import api_access
-from cloudctl.state.documents import Installation
-from cloudctl.state.rights import state_access
+from cloudctl.state.documents import PARTS, Installation
+from cloudctl.state.location import installation_of
+from cloudctl.state.rights import refused_writes
 
 
-def check_rbac(
+def check_access(
     transport: Transport, config: Config, service_account: tuple[str, str] | None
 ) -> Iterator[Finding]:
-    namespace = _lease_namespace(transport, config, service_account)
+    try:
+        where = (
+            Installation(config.leader_election.namespace or service_account[0], config.name)
+            if service_account
+            else installation_of(config, transport.cluster)
+        )
+    except ConfigError as error:
+        yield failed("leaderElection.namespace", str(error), "")
+        return
     who = f"ServiceAccount {'/'.join(service_account)}" if service_account else "this identity"
-    needed = api_access(config, namespace)
+    needed = api_access(config, where.namespace)
     try:
         denied = [access for access in needed if not is_allowed(transport, access, service_account)]
     except Denied as error:
@@ -30,23 +36,6 @@ def check_rbac(
         role = f"a Role in {access.namespace}" if access.namespace else "a ClusterRole"
         fix = f"Grant it with {role}, or upgrade the Helm release with this config, which does so."
         yield failed(f"RBAC {access}", f"denied to {who}", fix)
-    # An installation from before the state was kept lacks these, and still does all that it did.
-    for_state = state_access(Installation(namespace, config.name))
-    if lacking := next(
-        (each for each in for_state if not is_allowed(transport, each, service_account)), None
-    ):
-        detail = f"{lacking} is denied to {who}, so status, pause and history do not work"
-        yield warned("RBAC for the state", detail, "Upgrade the Helm release, which grants it.")
     if not denied:
         yield passed("RBAC", f"{who} has all {len(needed)} permissions")
-
-
-def _lease_namespace(transport: Transport, config: Config, service_account: tuple[str, str] | None) -> str:
-    if config.leader_election.namespace:
-        return config.leader_election.namespace
-    if service_account:
-        return service_account[0]
-    if config.leader_election.enabled:
-        with suppress(Denied):  # the RBAC check reports it
-            return default_lease_namespace(transport, config.name, READ_TIMEOUT)
-    return home_namespace()
+    yield from (failed("stored state", each, "") for each in refused_writes(transport, where, PARTS))

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from typing import Any, Self
@@ -69,6 +69,11 @@ class Ec2:
             for share in (1, 2)
         }
         self.suspects: defaultdict[str, Suspects] = defaultdict(Suspects)  # by what was asked for
+        self._onlookers: list[Callable[[list[Instance]], None]] = []
+
+    def on_shown(self, handler: Callable[[list[Instance]], None]) -> None:
+        """It is told of the instances in each answer, on the thread that asked. It must not block."""
+        self._onlookers.append(handler)
 
     def without_retries(self) -> Self:
         """The same client, for a reader that must see every failure."""
@@ -176,7 +181,10 @@ class Ec2:
         retry_transient(attempt, self._clock)
 
     def _instances(self, **request: Any) -> list[Instance]:
-        return [each for reservation in self._list("DescribeInstances", **request) for each in reservation]
+        found = [each for reservation in self._list("DescribeInstances", **request) for each in reservation]
+        for handler in self._onlookers:
+            handler(found)
+        return found
 
     def _health_matching(self, field: str, values: Collection[str]) -> dict[str, Health]:
         return self._health(Filters=[_filter(field, values)], MaxResults=1000, IncludeManagedResources=True)

@@ -49,6 +49,7 @@ class Dependencies:
     cluster_id: Callable[[], str]  # asks the API server the first time
     # When this process took the Lease from another, on the monotonic clock. Minus infinity if it did not.
     took_over_at: float
+    backlog: Callable[[], int]  # the keys that all controllers have yet to finish
 
 
 @dataclass(frozen=True)

@@ -55,9 +55,9 @@ class Brake:
         """While the pause cannot be read, the last reading stands, and nothing is destroyed."""
         now = self._live.snapshot().now
         try:
+            record_id, pause = read_pause(self._store.read, now)
             if self._spans is None:
                 self._spans = self._saved = read_paused_times(self._store.read)
-            record_id, pause = read_pause(self._store.read, now)
         except ApiError as error:
             self._note_failure(error)
             return

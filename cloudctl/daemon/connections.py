@@ -1,6 +1,7 @@
 """Builds the clients that the daemon and the read-only commands share."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import structlog
@@ -82,6 +83,7 @@ class Connections:
         gates: Gates = CLOSED,
         leader_gate: WriteGate = closed_gate,
         took_over_at: float = -math.inf,
+        backlog: Callable[[], int] = lambda: 0,
     ) -> Dependencies:
         """Events pass only `leader_gate`, since no pause stops them."""
         lost = self.metrics.events_dropped.inc
@@ -106,6 +108,7 @@ class Connections:
             account=account,
             cluster_id=cache(lambda: read_cluster_id(self.transport)),
             took_over_at=took_over_at,
+            backlog=backlog,
         )
 
     def own_cluster_name(self) -> tuple[str, str]:

@@ -48,7 +48,7 @@ class Term:
         self.brake = Brake(store, live, gate, connections.metrics.paused)
         informers = Informers(connections.transport, connections.clock)
         self.given = given = connections.dependencies(
-            account, informers, store, self.brake.gates, gate, took_over_at
+            account, informers, store, self.brake.gates, gate, took_over_at, self._backlog
         )
         drivers = (
             Driver(spec.name, spec.build(given), live, leader is None, spec.is_enabled)
@@ -102,6 +102,9 @@ class Term:
         for _ in self._senders:
             self.given.events.close()
         return ended([*self._senders, *self._publishing])
+
+    def _backlog(self) -> int:
+        return sum(loop.queue.backlog() for loop in self.manager.loops.values())
 
     def _on_synced(self) -> None:
         nodes = self.given.informers.node_cache.all()

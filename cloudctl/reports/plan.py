@@ -38,8 +38,8 @@ def previews_of(
     """Each controller's plans, with their decisions in the order of the Nodes."""
     nodes = fleet.cluster.nodes
     place = {node.name: number for number, node in enumerate(nodes.all())}
-    for spec in sorted(specs, key=lambda spec: not spec.previews_first):
-        driver = fleet.driver(spec)
+    # One controller can use what another reads, so all are built before the first plans.
+    for driver in [fleet.driver(spec) for spec in sorted(specs, key=lambda spec: not spec.previews_first)]:
         preview = driver.preview(fleet.cluster.meter, only_about)
         made = sorted(driver.decisions(preview), key=lambda each: place.get(each.about, len(place)))
         for node in filter(None, (each.node_after for each in made)):

@@ -1,7 +1,7 @@
 GRACE = 3600
 SHUTDOWN = "node.cloudprovider.kubernetes.io/shutdown"
 OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
-HOLDS = ("kubelet_reporting", "control_plane", "wrong_account", "no_ready_nodes", "cap")
+HOLDS = ("kubelet_reporting", "foreign_instance", "control_plane", "wrong_account", "no_ready_nodes", "cap")
 
 
 def names(cluster):

@@ -51,7 +51,7 @@ def test_plan_counts_what_the_leader_has_deleted(rig, cloudctl, ghosts):
 
 
 @pytest.mark.parametrize("text", GARBAGE.values(), ids=GARBAGE)
-def test_garbage_is_reported_and_left_as_it_is(rig, cloudctl, cluster, ghosts, logs, text):
+def test_garbage_is_reported_and_left_as_it_is(rig, cloudctl, cluster, join, ghosts, logs, text):
     parts = {"history": ["history"], "config": ["config"], "state": ["deletions", "paused_times"]}
     for part, keys in parts.items():
         store(cluster, part, **dict.fromkeys(keys, text))

@@ -1,20 +1,24 @@
-"""The lifecycle controller. Its keys are Node names, and it polls EC2 only for Nodes that are not Ready."""
+"""The lifecycle controller. Its keys are Node names, and it polls EC2 for Nodes that are not Ready."""
 
 from collections.abc import Iterator, Mapping
 from typing import get_args
 
 import structlog
 
+from cloudctl.controllers import foreign
 from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.lifecycle.cap import DeletionCap
 from cloudctl.controllers.lifecycle.memory import Confirmations, Holds
 from cloudctl.controllers.lifecycle.metrics import LifecycleMetrics
+from cloudctl.controllers.lifecycle.other_deleters import EksCheck
 from cloudctl.controllers.lifecycle.plan import BatchEvidence, Evidence, NodePlan, plan_batch, plan_ready
 from cloudctl.controllers.lifecycle.reader import EvidenceReader
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
+from cloudctl.controllers.lifecycle.survey import PERIOD, Survey
 from cloudctl.kube.events import DELETING_NODE, EventRecorder
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.nodes import NodeApi
+from cloudctl.kube.transport import Transport
 from cloudctl.model.decision import Change, Decision
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import ApiError, Conflict, NotFound, Unavailable, UnreadableState
@@ -26,7 +30,7 @@ from cloudctl.runtime.controller import Controller, PreviewKeys
 from cloudctl.runtime.outcomes import write_nodes
 from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
-from cloudctl.runtime.sources import Source, Wake, Watch
+from cloudctl.runtime.sources import Source, Timer, Wake, Watch
 from cloudctl.runtime.worker import Done, NextTick, Outcome, Retry
 from cloudctl.state.history import History
 
@@ -45,6 +49,8 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
         settings: LifecycleConfig,
         informers: Informers,
         reader: EvidenceReader,
+        survey: Survey,
+        transport: Transport,
         node_api: NodeApi,
         events: EventRecorder,
         history: History,
@@ -56,6 +62,8 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
         self._informer = informers.nodes
         self._nodes = informers.node_cache
         self._reader = reader
+        self._survey = survey
+        self._transport = transport
         self._node_api = node_api
         self._events = events
         self._metrics = metrics
@@ -69,7 +77,14 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
         self._hints.subscribe("state_change", lambda node: queue.add_changed(node.name))
-        return [Watch(queue, live, self._informer, self._all_keys, self._on_change)]
+        return [
+            Watch(queue, live, self._informer, self._all_keys, self._on_change),
+            Timer(queue, live, PERIOD, self._survey.step),
+            EksCheck(queue, live, self._transport),
+        ]
+
+    def start(self, at: Snapshot) -> None:
+        self._survey.start(at)
 
     def _all_keys(self, at: Snapshot) -> Iterator[Wake]:
         return (Wake(node.name, Priority.BULK) for node in self._nodes.all() if _concern(node, at.scope))
@@ -84,6 +99,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
             and same_metadata(old, new)
         ):
             return
+        self._survey.on_change(old, new, at)
         node = new or old
         if node and _concern(old, at.scope) != _concern(new, at.scope):
             yield Wake(node.name)
@@ -91,7 +107,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
     def notes(self) -> Notes:
         # These guards suggest that the account or the region is wrong, or that EC2 is.
         doubts = self._holds.reasons("wrong_account", "no_ready_nodes", "cap").values()
-        return Notes(held=self._holds.reasons(), problems=sorted(set(doubts)))
+        return Notes(held=self._holds.reasons(), problems=[*sorted(set(doubts)), *self._survey.problems()])
 
     def stop(self) -> None:
         self._holds.close()
@@ -173,8 +189,18 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
                     action, why = verb.removesuffix("ed"), f"{plan.reason}; {verb} {keys}"
                     self._history.add(node, instance_id, action, why, plan.evidence, plan.state_reason)
                     log.info(verb, node=node.name, instance=instance_id, taints=keys, reason=plan.reason)
+            if foreign.ANNOTATION in plan.annotations:
+                self._report_mark(planned)
         if plan.delete:
             self._delete(planned._replace(node=node), plan.delete)
+
+    def _report_mark(self, planned: NodePlan) -> None:
+        node, instance_id, plan, _ = planned
+        if plan.annotations[foreign.ANNOTATION] is None:
+            log.info("no longer foreign", node=node.name, instance=instance_id)
+            return
+        self._events.record(node, "ForeignInstance", f"{instance_id}: {plan.reason}", warning=True)
+        log.warning("marked as foreign", node=node.name, instance=instance_id, reason=plan.reason)
 
     def _delete(self, planned: NodePlan, evidence: Evidence) -> None:
         node, instance_id, plan, counted = planned
@@ -193,6 +219,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
         log.info("deleted", node=node.name, instance=instance_id, evidence=evidence, reason=plan.reason)
 
     def keys_to_preview(self, at: Snapshot) -> PreviewKeys:
+        self._survey.step(at)
         # The Nodes share the cap on deletions, so all are planned, and in one batch.
         nodes = self._nodes.all()
         return PreviewKeys([[node.name for node in nodes]], at.scope.left_out(nodes))
@@ -213,23 +240,30 @@ class LifecycleController(Controller[BatchEvidence, NodePlan]):
                 "the Node's kubelet is silent, and EC2 does not know its instance; "
                 f"the daemon first waits for that to last {format_duration(wait)} (confirmPeriod)"
             )
-        changes = (
+        edit = "taint" if planned.add else "untaint" if planned.edits else None
+        changes = [
             *(Change("+", _shown(each)) for each in planned.add),
             *(Change("-", _shown(each)) for each in planned.remove),
             *([Change("-", "Node")] if planned.delete else []),
-        )
-        action = (
-            "delete" if planned.delete else "taint" if planned.add else "untaint" if planned.edits else None
-        )
-        skipped, unknown = not action and not node.is_ready, planned.error is not None
-        return [Decision(key, reason, action, changes, skipped, unknown, details)]
+        ]
+        if foreign.ANNOTATION in planned.annotations:
+            marks = planned.annotations[foreign.ANNOTATION] is not None
+            edit = edit if changes else "mark" if marks else "unmark"
+            changes.append(Change("+" if marks else "-", f"annotation {foreign.ANNOTATION}"))
+        action = "delete" if planned.delete else edit
+        skipped = not action and (not node.is_ready or foreign.is_marked(node))
+        unknown = planned.error is not None
+        return [Decision(key, reason, action, tuple(changes), skipped, unknown, details)]
 
 
 def _concern(node: Node | None, scope: Scope) -> object:
     """The parts of the Node that matter here, or None if it needs no check. A change wakes the controller."""
     if node is None or not scope.covers(node):
         return None
-    return (plan_ready(node).edits or None) if node.is_ready else (node.ready, node.deleting)
+    if not node.is_ready:
+        return node.ready, node.deleting, foreign.is_marked(node)
+    reasons = plan_ready(node).edits, foreign.is_marked(node)
+    return reasons if any(reasons) else None
 
 
 def _shown(taint: Taint) -> str:

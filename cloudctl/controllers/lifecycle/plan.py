@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple, cast, get_args
 
+from cloudctl.controllers import foreign
 from cloudctl.controllers.account_check import AccountCheck
 from cloudctl.controllers.lifecycle.gone import NOT_KNOWN, Guard, is_gone, signs_of_life
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
@@ -22,7 +23,22 @@ OUT_OF_SERVICE = Taint("node.kubernetes.io/out-of-service", "NoExecute", "nodesh
 
 Evidence = Literal["terminated", "not_found"]
 # These guards can keep a Node indefinitely, so they are reported. The others soon end by themselves.
-Hold = Literal["kubelet_reporting", "control_plane", "wrong_account", "no_ready_nodes", "cap", "paused"]
+Hold = Literal[
+    "kubelet_reporting",
+    "foreign_instance",
+    "control_plane",
+    "wrong_account",
+    "no_ready_nodes",
+    "cap",
+    "paused",
+]
+# Whether EC2 has shown the instance. It is "awaited" if the Node stopped being Ready before its look.
+Sighting = Literal["shown", "foreign", "awaited", "none"]
+
+_FOREIGN = Guard(
+    "foreign_instance",
+    f"{NOT_KNOWN}, but neither did it while the Node was Ready, so it may be in another account",
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,7 @@ class GuardInputs:
     account: AccountCheck | Unknown = field(default_factory=AccountCheck)
     missing_for: float = 0.0
     deletions_left: int | CloudctlError = 0  # or why the count cannot be read
+    sighting: Sighting = "none"
 
 
 @dataclass(frozen=True)
@@ -63,12 +80,14 @@ class NodeEvidence(NamedTuple):
     missing_for: float = 0.0
     # An earlier delete, which may have landed, has been counted against the cap.
     counted: bool = False
+    sighting: Sighting = "none"
 
 
 class BatchEvidence(NamedTuple):
     nodes: Sequence[NodeEvidence]
     account: AccountCheck | Unknown
     deletions_left: int | CloudctlError
+    account_id: str = ""
 
 
 class NodePlan(NamedTuple):
@@ -83,20 +102,33 @@ def plan_batch(
 ) -> dict[str, NodePlan]:
     """By Node name. The Nodes share the cap on deletions, and get it in the order of their names."""
     plans, left = {}, seen.deletions_left
-    for node, named, answer, missing_for, counted in sorted(seen.nodes, key=lambda each: each.node.name):
+    for each in sorted(seen.nodes, key=lambda each: each.node.name):
+        node, named, answer, missing_for, counted, sighting = each
         if answer is None:
             plan = plan_ready(node)
         else:
-            inputs = GuardInputs(seen.account, missing_for, 1 if counted else left)
+            inputs = GuardInputs(seen.account, missing_for, 1 if counted else left, sighting)
             plan = plan_not_ready(node, named, answer, inputs, scope, settings, now)
             if plan.delete == "not_found" and not counted and isinstance(left, int):
                 left -= 1
         if isinstance(answer, Instance):
             plan = replace(plan, evidence=answer.state, state_reason=answer.state_reason)
-        plans[node.name] = NodePlan(
-            node, named.instance_id, _under_pause(plan) if is_paused else plan, counted
-        )
+        plan = _with_mark(_under_pause(plan) if is_paused else plan, each, seen.account_id, now)
+        plans[node.name] = NodePlan(node, named.instance_id, plan, counted)
     return plans
+
+
+def _with_mark(plan: LifecyclePlan, seen: NodeEvidence, account: str, now: float) -> LifecyclePlan:
+    node, reason = seen.node, plan.reason
+    if seen.sighting == "foreign" and node.is_ready:
+        reason = f"the Node is Ready and old, but account {account} does not know its instance"
+    if seen.sighting == "foreign" and not foreign.is_marked(node):
+        mark = foreign.mark(seen.named.instance_id, account, now)
+    elif seen.sighting == "shown" and foreign.can_unmark(node) and not plan.delete:
+        mark, reason = None, f"{reason}; EC2 now shows the instance"
+    else:
+        return replace(plan, reason=reason)
+    return replace(plan, reason=reason, annotations={**plan.annotations, foreign.ANNOTATION: mark})
 
 
 def _under_pause(plan: LifecyclePlan) -> LifecyclePlan:
@@ -139,7 +171,10 @@ def plan_not_ready(
         return LifecyclePlan(f"EC2 gave no answer: {answer.error}", error=answer.error)
     if isinstance(answer, Instance):
         return _plan_found(node, answer, scope, settings, now)
-    guards = (*_guards_from_node(node, scope, now), *_guards_from_inputs(named, inputs, scope, settings))
+    guards = (
+        *_guards_from_node(node, scope, now),
+        *_guards_from_inputs(node, named, inputs, scope, settings),
+    )
     return _plan_missing(guards, settings)
 
 
@@ -183,6 +218,8 @@ def _guards_from_node(node: Node, scope: Scope, now: float) -> Iterator[Guard]:
     if node.deleting:
         yield Guard("finalizer", "the Node is already being deleted, and waits for a finalizer")
     yield from signs_of_life(node, scope, now)
+    if foreign.is_marked(node):
+        yield _FOREIGN
     if node.is_control_plane:
         yield Guard(
             "control_plane", f"{NOT_KNOWN}, but a control-plane or etcd Node is deleted only on 'terminated'"
@@ -190,8 +227,12 @@ def _guards_from_node(node: Node, scope: Scope, now: float) -> Iterator[Guard]:
 
 
 def _guards_from_inputs(
-    named: ProviderId, inputs: GuardInputs, scope: Scope, settings: LifecycleConfig
+    node: Node, named: ProviderId, inputs: GuardInputs, scope: Scope, settings: LifecycleConfig
 ) -> Iterator[Guard]:
+    if inputs.sighting == "foreign" and not foreign.is_marked(node):
+        yield _FOREIGN
+    elif inputs.sighting == "awaited":
+        yield Guard("first_look", f"{NOT_KNOWN}, and has not shown it since the Node was Ready")
     check = inputs.account
     if isinstance(check, Unknown):
         yield Guard("account_unknown", f"cannot check the account: {check.error}", check.error)

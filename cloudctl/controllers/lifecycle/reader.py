@@ -13,6 +13,7 @@ from cloudctl.controllers.account_check import AccountCheck, sample_ready_nodes
 from cloudctl.controllers.lifecycle.cap import DeletionCap
 from cloudctl.controllers.lifecycle.memory import Confirmations
 from cloudctl.controllers.lifecycle.plan import BatchEvidence, NodeEvidence, may_be_gone
+from cloudctl.controllers.lifecycle.survey import Survey
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.errors import ApiError, CloudctlError, UnreadableState
 from cloudctl.model.instance import Missing, Unknown
@@ -21,11 +22,12 @@ from cloudctl.runtime.snapshot import Snapshot
 
 
 class EvidenceReader:
-    def __init__(self, nodes: NodeCache, ec2: Ec2, aws: AwsSession, account: str) -> None:
+    def __init__(self, nodes: NodeCache, ec2: Ec2, aws: AwsSession, account: str, survey: Survey) -> None:
         self._nodes = nodes
         self._ec2 = ec2
         self._aws = aws
         self._account_at_start = account
+        self._survey = survey
 
     def read(
         self, nodes: Sequence[Node], confirmations: Confirmations, cap: DeletionCap, at: Snapshot
@@ -71,10 +73,11 @@ class EvidenceReader:
                 None if node.is_ready else answers[named.instance_id],
                 missing_for.get(node.name, 0.0),
                 cap.has_counted(node),
+                self._survey.sighting(named.instance_id),
             )
             for node, named in ours
         ]
-        return BatchEvidence(evidence, account, left)
+        return BatchEvidence(evidence, account, left, self._survey.account)
 
     def _check_account(self, at: Snapshot) -> AccountCheck | Unknown:
         answers = sample_ready_nodes(self._ec2, self._nodes.all(), at.scope, at.now)

@@ -5,17 +5,21 @@ from cloudctl.controllers.lifecycle.controller import LifecycleController
 from cloudctl.controllers.lifecycle.metrics import LifecycleMetrics
 from cloudctl.controllers.lifecycle.other_deleters import check_other_deleters
 from cloudctl.controllers.lifecycle.reader import EvidenceReader
-from cloudctl.controllers.spec import Spec
+from cloudctl.controllers.lifecycle.survey import Survey
+from cloudctl.controllers.spec import Dependencies, Spec
 from cloudctl.kube.cluster_info import read_version
 from cloudctl.model.permissions import Access, Iam
 
-LIFECYCLE = Spec(
-    name="lifecycle",
-    settings=lambda config: config.lifecycle,
-    build=lambda given: LifecycleController(
+
+def _build(given: Dependencies) -> LifecycleController:
+    nodes = given.informers.node_cache
+    survey = Survey(nodes, given.ec2, given.aws, given.account, given.backlog)
+    return LifecycleController(
         given.config.lifecycle,
         given.informers,
-        EvidenceReader(given.informers.node_cache, given.ec2, given.aws, given.account),
+        EvidenceReader(nodes, given.ec2, given.aws, given.account, survey),
+        survey,
+        given.transport,
         given.node_api,
         given.events,
         given.history,
@@ -23,7 +27,13 @@ LIFECYCLE = Spec(
         DeletionCap(given.config.lifecycle, given.state, given.gates.destroy),
         LifecycleMetrics(given.metrics),
         given.clock,
-    ),
+    )
+
+
+LIFECYCLE = Spec(
+    name="lifecycle",
+    settings=lambda config: config.lifecycle,
+    build=_build,
     metrics=LifecycleMetrics,
     iam=lambda config, previous: Iam(reads=["DescribeInstances"]),
     rbac=[Access("patch", "nodes"), Access("delete", "nodes")],

@@ -9,13 +9,14 @@ from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.inventory import look_up
 from cloudctl.aws.session import AwsSession
 from cloudctl.config.schema import Config
+from cloudctl.controllers import foreign
 from cloudctl.controllers.account_check import SAMPLE_SIZE, AccountCheck, sample_ready_nodes
 from cloudctl.controllers.registry import enabled_controllers
 from cloudctl.kube.cluster_info import read_cluster_id
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import ApiError, Denied, Invalid, NotFound
 from cloudctl.model.finding import Finding, failed, passed, warned
-from cloudctl.model.instance import Instance, Unknown
+from cloudctl.model.instance import Instance, Missing, Unknown
 from cloudctl.model.node import Node
 from cloudctl.model.provider_id import NO_PROVIDER_ID, ProviderId
 from cloudctl.model.scope import Scope
@@ -50,7 +51,8 @@ def check_aws(
     yield _check_region(scope, nodes)
     yield from node_warnings(config, scope, nodes)
     ec2 = Ec2(session, CLOSED, RateLimiter(1, 1, clock), clock)
-    answers = sample_ready_nodes(ec2, nodes, scope, transport.server_now() if transport else clock.now())
+    now = transport.server_now() if transport else clock.now()
+    answers = sample_ready_nodes(ec2, nodes, scope, now)
     seen = [each for each in answers if isinstance(each, Instance) and not each.is_ending]
     if unknown := next((each for each in answers if isinstance(each, Unknown)), None):
         # If the error lasts, the DryRun of DescribeInstances below fails, so a warning will do here.
@@ -59,6 +61,9 @@ def check_aws(
         yield _no_sample(scope, nodes)
     else:
         yield _check_sight(scope, identity.account, AccountCheck.of(answers), seen)
+    # If EC2 shows none of them, the credentials are the likelier cause.
+    if seen and (names := _foreign_nodes(ec2, scope, nodes, now)):
+        yield warned("foreign Nodes", foreign.describe(names, identity.account), foreign.FIX)
     if ended := [each.id for each in answers if isinstance(each, Instance) and each.is_ending]:
         detail = (
             f"{len(ended)} of {len(answers)} sampled Ready Nodes name a terminated instance, as {ended[0]}"
@@ -102,6 +107,17 @@ def _check_region(scope: Scope, nodes: Sequence[Node]) -> Finding:
     return (warned if here else failed)("AWS region", detail, fix)
 
 
+def _foreign_nodes(ec2: Ec2, scope: Scope, nodes: Sequence[Node], now: float) -> list[str]:
+    """A sample would miss a few among many, so this asks about them all."""
+    suspects = scope.covered(
+        node
+        for node in nodes
+        if foreign.is_marked(node) or (node.is_ready and not node.grace_left(scope.grace_period, now))
+    )
+    answers = look_up(ec2, dict(named for _, named in suspects))
+    return [node.name for node, named in suspects if isinstance(answers[named.instance_id], Missing)]
+
+
 def _no_sample(scope: Scope, nodes: Sequence[Node]) -> Finding:
     left_out = Counter(skip.reason for skip in scope.left_out(nodes).values())
     if not nodes:
@@ -118,8 +134,8 @@ def _no_sample(scope: Scope, nodes: Sequence[Node]) -> Finding:
 def _check_sight(scope: Scope, account: str, check: AccountCheck, seen: Sequence[Instance]) -> Finding:
     sampled = check.sampled
     detail = f"account {account} sees the instances of {check.seen} of {sampled} sampled Ready Nodes"
-    if check.seen < sampled:
-        return (failed if check.mostly_unseen else warned)(_SIGHT, detail, _SAME_ACCOUNT)
+    if check.mostly_unseen:
+        return failed(_SIGHT, detail, _SAME_ACCOUNT)
     untagged = [each.id for each in seen if scope.cluster_name not in clusters_named(each.tags)]
     tag = CLUSTER_TAG_PREFIX + scope.cluster_name
     if scope.cluster_name and untagged:

@@ -143,7 +143,7 @@ def _show_inventory(page: Page, judged: Judgement) -> None:
         tags = ", ".join(
             f"{key}={each.tags[key]!r}" if key in each.tags else f"no {key}" for key in judged.keys
         )
-        page.line(f"({each.claim or each.node or 'no Node'}): {tags}", indent=2, lead=f"{each.id} ")
+        page.line(f"({each.claim or _node_of(each) or 'no Node'}): {tags}", indent=2, lead=f"{each.id} ")
 
 
 def _show_gaps(page: Page, gaps: Sequence[Verdict], required: Sequence[str]) -> None:
@@ -173,7 +173,11 @@ def _prominence(resource: Billed) -> tuple[bool, int]:
     return resource.kind != "instance" or bool(resource.node), -(resource.size or 0)
 
 
+def _node_of(resource: Billed) -> str:
+    return f"perhaps {resource.node}" if resource.guessed_by else resource.node
+
+
 def _whose(resource: Billed) -> str:
     unnamed = "no Node" if resource.kind == "instance" else f"on {resource.instance_id}"
-    owner = resource.claim or resource.node or unnamed
+    owner = resource.claim or _node_of(resource) or unnamed
     return f"{owner}, {resource.size:,} GiB" if resource.size else owner

@@ -77,6 +77,9 @@ class TagEngine:
         return outcomes
 
     def report_problems(self, plan: TagPlan) -> None:
+        if plan.left_for:
+            # That Node need not be ours, so it gets no Event.
+            self._log.info("left as it is", node=plan.left_for, resource=plan.key, reason=plan.reason)
         for problem in plan.problems:
             self._report(plan, problem)
 

@@ -77,6 +77,8 @@ class TagPlan:
     wanted: Mapping[str, Agreement] = field(default_factory=dict)
     # Edits of the owners' labels, by owner's name.
     labels: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)
+    # The name of a Node that asks for no tags but could be the instance, which is therefore left.
+    left_for: str = ""
 
     @property
     def changes(self) -> bool:

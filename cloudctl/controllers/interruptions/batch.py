@@ -8,6 +8,7 @@ from cloudctl.controllers.interruptions.notice import Fate, Hook, Notice
 from cloudctl.controllers.interruptions.plan import NodeFacts, NodePlan, plan_node
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Answer, Instance, Unknown
+from cloudctl.model.possible_nodes import PossibleNode, could_be
 from cloudctl.model.tag_rules import clusters_named
 from cloudctl.runtime.snapshot import Snapshot
 
@@ -18,7 +19,9 @@ class InstanceFacts(NamedTuple):
     nodeless: Sequence[Notice] = ()  # the notices with a hook, if none does
     ended: Collection[Hook] = ()
     answer: Answer | None = None  # None if EC2 has not been asked
-    may_have_node: str = ""  # why it may, though none names it
+    # These two matter only if no Node names the instance.
+    possible_nodes: Sequence[PossibleNode] = ()
+    cache_may_lag: bool = False
 
 
 class HookPlan(NamedTuple):
@@ -28,6 +31,8 @@ class HookPlan(NamedTuple):
     # Set once nothing more is to be done for the hook.
     fate: Fate | None = None
     error: ApiError | None = None
+    # It waits for a Node that could be the instance, and that nothing drains.
+    is_stuck: bool = False
 
 
 class InstancePlan(NamedTuple):
@@ -50,9 +55,8 @@ def plan_instance(facts: InstanceFacts, at: Snapshot) -> InstancePlan:
             hook: why for hook, why in nodes[0].lets_go.items() if all(hook in each.lets_go for each in nodes)
         }
     plans = {hook: _plan_hook(hook, why, facts.answer, at.scope.cluster_name) for hook, why in let_go.items()}
-    if facts.may_have_node:
-        held = [hook for hook, each in plans.items() if each.complete]
-        plans |= {hook: HookPlan(hook, f"{hook} waits, since {facts.may_have_node}") for hook in held}
+    if facts.nodeless:
+        plans |= {hook: _unless_it_has_a_node(each, facts) for hook, each in plans.items() if each.complete}
     for each in facts.nodeless:
         if each.hook and is_expired(each, settings, at.now):
             plans[each.hook] = HookPlan(
@@ -60,6 +64,20 @@ def plan_instance(facts: InstanceFacts, at: Snapshot) -> InstancePlan:
             )
     plans |= {hook: HookPlan(hook, f"{hook} has ended", fate="completed") for hook in facts.ended}
     return InstancePlan(nodes, list(plans.values()))
+
+
+def _unless_it_has_a_node(completion: HookPlan, facts: InstanceFacts) -> HookPlan:
+    hook = completion.hook
+    if facts.possible_nodes:
+        doubt = could_be(facts.nodeless[0].instance_id, facts.possible_nodes)
+        reason = (
+            f"{hook} is not completed, since {doubt}. Its providerID does not name the instance, so drain it "
+            "yourself, or delete it if it is dead"
+        )
+        return HookPlan(hook, reason, is_stuck=True)
+    if facts.cache_may_lag:
+        return HookPlan(hook, f"{hook} waits, since the list of Nodes may be out of date")
+    return completion
 
 
 def _plan_hook(hook: Hook, why: str, answer: Answer | None, cluster_name: str) -> HookPlan:

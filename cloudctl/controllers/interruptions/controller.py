@@ -10,7 +10,9 @@ from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-from cloudctl.controllers.interruptions.batch import InstanceFacts, InstancePlan, plan_instance
+import structlog
+
+from cloudctl.controllers.interruptions.batch import HookPlan, InstanceFacts, InstancePlan, plan_instance
 from cloudctl.controllers.interruptions.burst import Burst
 from cloudctl.controllers.interruptions.decisions import decisions_of
 from cloudctl.controllers.interruptions.hooks import Hooks
@@ -35,6 +37,8 @@ from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source
 from cloudctl.runtime.threads import chunks, in_parallel
 from cloudctl.runtime.worker import After, Done, NextTick, Outcome, Postpone, Retry
+
+log = structlog.get_logger(controller="interruptions")
 
 # Each look at a drain lists its pods and repeats its refused evictions. So many drains share this rate.
 REQUESTS_PER_SECOND = 50
@@ -82,9 +86,10 @@ class InterruptionsController(Controller[Seen, Plan]):
         self._steps = steps
         self._burst = Burst(clock)
         self._lock = threading.Lock()
-        # These three are by instance ID. The first two then go by Node name.
+        # These are by instance ID. The first two then go by Node name.
         self._drains: dict[str, Mapping[str, DrainMemory]] = {}
         self._reasons: dict[str, Mapping[str, str]] = {}
+        self._stuck: dict[str, str] = {}  # why a hook waits for a Node that is not drained
         self._known: set[str] = set()  # those whose record this leader wrote, or found when it took over
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
@@ -98,7 +103,10 @@ class InterruptionsController(Controller[Seen, Plan]):
     def notes(self) -> Notes:
         with self._lock:
             reasons = {name: why for each in self._reasons.values() for name, why in each.items()}
-        return Notes(interrupted=reasons, problems=self._hooks.problems())
+            stuck = sorted(self._stuck.values())
+        more = f" ({len(stuck) - 1:,} more instances wait likewise)" if len(stuck) > 1 else ""
+        problems = [*self._hooks.problems(), *(first + more for first in stuck[:1])]
+        return Notes(interrupted=reasons, problems=problems)
 
     def observe(self, keys: list[str], at: Snapshot) -> Seen:
         seen: dict[str, IntakeFacts | InstanceFacts] = {
@@ -131,6 +139,8 @@ class InterruptionsController(Controller[Seen, Plan]):
         instances = {key: each for key, each in plans.items() if isinstance(each, InstancePlan)}
         if not instances:
             return {}
+        for key, plan in instances.items():
+            self._note_stuck(key, [each for each in plan.hooks if each.is_stuck])
         with self._lock:
             for key, plan in instances.items():
                 if plan.nodes:
@@ -144,6 +154,16 @@ class InterruptionsController(Controller[Seen, Plan]):
                 1 + len(each.refusals) for drains in self._drains.values() for each in drains.values()
             )
         return {key: _next_look(plan, requests / REQUESTS_PER_SECOND) for key, plan in instances.items()}
+
+    def _note_stuck(self, instance_id: str, hooks: Sequence[HookPlan]) -> None:
+        for each in hooks:
+            self._hooks.withdraw(instance_id, each.hook)
+        with self._lock:
+            before = self._stuck.pop(instance_id, None)
+            if hooks:
+                self._stuck[instance_id] = hooks[0].reason
+        if hooks and hooks[0].reason != before:
+            log.warning("left as it is", instance=instance_id, detail=hooks[0].reason)
 
     def apply(self, plans: Mapping[str, Plan], at: Snapshot) -> dict[str, Outcome]:
         intakes = {key: each for key, each in plans.items() if isinstance(each, Intake)}

@@ -89,6 +89,15 @@ class Hooks:
             if (instance_id, hook) not in self._ended:
                 self._requests[instance_id, hook] = _Request(self._clock.monotonic(), on_completed, has_node)
 
+    def withdraw(self, instance_id: str, hook: Hook) -> None:
+        """Takes back a completion that has not landed."""
+        with self._lock:
+            self._requests.pop((instance_id, hook), None)
+
+    def completing_with_no_node(self) -> list[str]:
+        with self._lock:
+            return [instance_id for (instance_id, _), each in self._requests.items() if not each.has_node]
+
     def has_ended(self, instance_id: str, hook: Hook) -> bool:
         with self._lock:
             return (instance_id, hook) in self._ended

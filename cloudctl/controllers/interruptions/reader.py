@@ -20,7 +20,8 @@ from cloudctl.drain.plan import DrainMemory
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import ApiError
-from cloudctl.model.instance import Answer, Instance
+from cloudctl.model.instance import Instance
+from cloudctl.model.tag_rules import clusters_named
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.runtime.threads import in_parallel
 
@@ -59,6 +60,16 @@ class FactReader:
         listed = {
             each.node.name: each for each in in_parallel(partial(self._with_pods, is_burst, at.now), draining)
         }
+        # The queue gets the whole account's hooks, and an instance that is ending has no pods to lose.
+        unclaimed = [
+            answer
+            for each, (answer, _, _) in readings.items()
+            if known[each][0].nodeless
+            and isinstance(answer, Instance)
+            and not answer.is_ending
+            and at.scope.cluster_name in clusters_named(answer.tags)
+        ]
+        possible = self._cache.possible_nodes(unclaimed)
         whole = {}
         for instance_id, (facts, _) in known.items():
             answer, is_leaving, is_current = readings.get(instance_id) or (None, None, None)
@@ -67,7 +78,8 @@ class FactReader:
                     listed.get(each.node.name, each)._replace(is_leaving=is_leaving) for each in facts.nodes
                 ],
                 answer=answer,
-                may_have_node=self._why_it_may_have_a_node(answer, is_current) if facts.nodeless else "",
+                possible_nodes=possible.get(instance_id, ()),
+                cache_may_lag=not is_current,
             )
         return whole
 
@@ -102,11 +114,3 @@ class FactReader:
             return facts._replace(pods=pods)
         except ApiError as error:
             return facts._replace(pods=error)
-
-    def _why_it_may_have_a_node(self, answer: Answer | None, is_cache_current: bool | None) -> str:
-        if not is_cache_current:
-            return "the list of Nodes may be out of date"
-        dns_name = answer.private_dns_name if isinstance(answer, Instance) else ""
-        names = (dns_name, dns_name.partition(".")[0], answer.id if isinstance(answer, Instance) else "")
-        namesakes = (node for name in names if (node := self._cache.get(name)) and not node.provider_id)
-        return next((f"Node {node.name} has no providerID, and is named after it" for node in namesakes), "")

@@ -98,6 +98,9 @@ class Wakes:
         has_joined = new and not (old and old.provider_id)
         if not (node and (has_joined or has_traces(node) or (old and has_traces(old)))):
             return
+        if has_joined:
+            # Whatever its providerID says, it could be one of these instances.
+            yield from map(Wake, self._hooks.completing_with_no_node())
         if (instance_id := named_instance(node)) is None:
             return
         if has_joined and self._inbox.recall(instance_id):

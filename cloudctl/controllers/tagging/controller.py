@@ -168,6 +168,7 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
         names = [node.name for node in nodes if at.only_about in (None, node.name)]
         if isinstance(plan, Skip):
             return [Decision(name, plan.reason, skipped=True) for name in names or [""]]
+        names = names or [plan.left_for]
         return decisions_of(plan, names, {"instanceId": key}, "its instance is shown under Node")
 
     def explain(

@@ -1,6 +1,6 @@
 """The rules for one instance, with its attachments and its Nodes' labels. Pure."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +9,7 @@ from cloudctl.controllers.tagging.intent import Intent
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Answer, Instance, Missing, Unknown
 from cloudctl.model.label_rules import label_value_problem
+from cloudctl.model.possible_nodes import PossibleNode, could_be
 from cloudctl.model.tag_rules import clusters_named
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.tags.marker import Markers
@@ -25,6 +26,8 @@ class InstanceFacts:
     # Why the attachments of some kind could not be read. The instance is tagged all the same.
     attachment_error: ApiError | None = None
     node_was_deleted: bool = False
+    # Looked for only if no providerID names the instance.
+    possible_nodes: Sequence[PossibleNode] = ()
 
 
 def plan(
@@ -51,6 +54,9 @@ def plan(
             "leave", f"the instance is {instance.state}; its tags stay, for the bill", problems=problems
         )
     verdict = partial(verdict, error=facts.attachment_error, unseen=facts.unseen)
+    if possible := facts.possible_nodes:
+        reason = f"{could_be(instance.id, possible)}, so untagOnNodeDelete leaves the instance's tags"
+        return verdict("leave", reason, left_for=possible[0].node.name)
     if not intent.nodes and not facts.node_was_deleted and at.now < instance.launched + scope.grace_period:
         return verdict("leave", "the instance was launched within the grace period; its Node may yet come")
     clusters = clusters_named(instance.tags)

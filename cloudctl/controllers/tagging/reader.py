@@ -78,14 +78,20 @@ class TagReader:
     def read(self, instance_ids: Iterable[str], at: Snapshot) -> TagsRead:
         is_partial = self._nodes.is_partial
         intents = {each: self.intent(each, at) for each in instance_ids}
-        zones = {each: intent.zone for each, intent in intents.items() if isinstance(intent, Intent)}
-        if not zones:
+        wanted = {each: intent for each, intent in intents.items() if isinstance(intent, Intent)}
+        if not wanted:
             return TagsRead(intents, {}, Markers(""), WriteHistory())
         markers = self.markers(at)
-        answers = look_up(self._ec2, zones)
+        answers = look_up(self._ec2, {each: intent.zone for each, intent in wanted.items()})
         attached = self._read_attachments(answers, at.config.tagging.resources)
         resource_ids = [*answers, *(each.id for found in attached.values() for each in found.read)]
         node_deleted = self._memory.with_node_deleted(answers, since=at.monotonic - at.scope.grace_period)
+        unclaimed = [
+            answer
+            for each, answer in answers.items()
+            if isinstance(answer, Instance) and not answer.is_ending and not wanted[each].nodes
+        ]
+        possible = self._nodes.possible_nodes(unclaimed)
         facts = {
             each: InstanceFacts(
                 answers[each],
@@ -93,6 +99,7 @@ class TagReader:
                 tuple(unseen),
                 errors[-1] if errors else None,
                 each in node_deleted,
+                possible.get(each, ()),
             )
             for each, (read, unseen, errors) in attached.items()
         }
@@ -106,7 +113,7 @@ class TagReader:
         self._memory.note_marked(self._ec2.resources_with_key(self.markers(at).own, kinds) if kinds else {})
 
     def orphans(self, accounted_for: Collection[str], at: Snapshot) -> list[str]:
-        """Instances with no Node that carry our marker, themselves or on an attachment."""
+        """Instances that no providerID names and that carry our marker, themselves or on an attachment."""
         if not at.config.tagging.untag_on_node_delete:
             return []
         strays = {each: kind for each, kind in self._memory.marked().items() if each not in accounted_for}

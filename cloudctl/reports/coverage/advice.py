@@ -57,6 +57,13 @@ class Advisor:
 
     def _for_instance(self, resource: Billed, key: str) -> str:
         settings = self._config.tagging
+        if resource.guessed_by:
+            # Gaps with one fix are shown together, so the Node is named beside the resource and not here.
+            return (
+                f"The Node shown could be this instance, by its {resource.guessed_by}, so pods may run on "
+                "it. Set the kubelet's --provider-id to aws:///ZONE/ID and register the Node again, or tag "
+                "the instance and its attachments by hand."
+            )
         if not resource.node:
             return "The instance has no Node. Terminate it, or tag it and its attachments by hand."
         if resource.outlives_instance:

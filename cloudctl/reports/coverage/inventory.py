@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2
 from cloudctl.aws.inventory import look_up, read_in_batches
 from cloudctl.controllers.account_check import AccountCheck
 from cloudctl.kube.storage import Storage
 from cloudctl.model.instance import Instance, Kind, Missing, Unknown
+from cloudctl.model.possible_nodes import Sign
 from cloudctl.model.provider_id import ProviderId, Skip, parse_provider_id, zone_in_region
 from cloudctl.model.tag_rules import CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG, clusters_named
 from cloudctl.reports.reading import FleetView
@@ -23,6 +25,7 @@ class Billed:
     size: int | None = None  # of a volume, in GiB
     instance_id: str = ""  # itself, or the one that it is attached to
     node: str = ""
+    guessed_by: Sign | None = None  # set if that Node only could be the instance
     claim: str = ""  # pvc/NAMESPACE/NAME, or pv/NAME for a PersistentVolume that is not bound
     outlives_instance: bool = False
 
@@ -39,7 +42,7 @@ def take_inventory(fleet: FleetView) -> Inventory:
     ec2, scope = fleet.given.ec2, fleet.live.snapshot().scope
     inventory = Inventory()
     with fleet.cluster.meter("Reading EC2", None):
-        instances, node_of = _nodes_instances(fleet, inventory)
+        instances, node_of, unplaced = _nodes_instances(fleet, inventory)
         # With no name in the config, the Nodes' own instances say which cluster this is.
         named = Counter(name for each in instances.values() for name in clusters_named(each.tags))
         inventory.cluster_name = name = scope.cluster_name or next(iter(dict(named.most_common(1))), "")
@@ -55,11 +58,19 @@ def take_inventory(fleet: FleetView) -> Inventory:
                 }
         else:
             inventory.left_out["instances with no Node cannot be found, since clusterName is not set"] = 0
+        possible = fleet.cluster.nodes.possible_nodes(
+            [each for each in instances.values() if each.id not in node_of]
+        )
+        placed = {each.node.name for candidates in possible.values() for each in candidates}
+        inventory.left_out.update(why for node, why in unplaced.items() if node not in placed)
         expected: dict[str, Billed] = {}
         for instance in instances.values():
             billed = Billed(
                 instance.id, "instance", instance.tags, None, instance.id, node_of.get(instance.id, "")
             )
+            if instance.id in possible:
+                likeliest = possible[instance.id][0]
+                billed = replace(billed, node=likeliest.node.name, guessed_by=likeliest.sign)
             inventory.resources.append(billed)
             attached: dict[Kind, list[str]] = {
                 "volume": list(instance.volumes),
@@ -76,16 +87,22 @@ def take_inventory(fleet: FleetView) -> Inventory:
     return inventory
 
 
-def _nodes_instances(fleet: FleetView, inventory: Inventory) -> tuple[dict[str, Instance], dict[str, str]]:
+class _OfNodes(NamedTuple):
+    instances: dict[str, Instance]
+    node_of: dict[str, str]  # by instance ID
+    unplaced: dict[str, str]  # by Node name: why its providerID leads to no instance here
+
+
+def _nodes_instances(fleet: FleetView, inventory: Inventory) -> _OfNodes:
     """Of every Node, since neither nodeSelector nor an annotation takes an instance off the bill."""
     region = fleet.given.aws.region
-    named = []
+    named, unplaced = [], {}
     for node in fleet.cluster.nodes.all():
         provider_id = parse_provider_id(node.provider_id)
         if not isinstance(provider_id, ProviderId):
-            inventory.left_out["Nodes that name no EC2 instance"] += 1
+            unplaced[node.name] = "Nodes that name no EC2 instance"
         elif provider_id.zone and not zone_in_region(provider_id.zone, region):
-            inventory.left_out[f"Nodes outside {region}"] += 1
+            unplaced[node.name] = f"Nodes outside {region}"
         else:
             named.append((node, provider_id))
     answers = look_up(fleet.given.ec2, dict(provider_id for _, provider_id in named))
@@ -100,7 +117,7 @@ def _nodes_instances(fleet: FleetView, inventory: Inventory) -> tuple[dict[str, 
         inventory.errors.append(
             f"account {fleet.given.account} does not see the instances of most Ready Nodes"
         )
-    return instances, {each.instance_id: node.name for node, each in named}
+    return _OfNodes(instances, {each.instance_id: node.name for node, each in named}, unplaced)
 
 
 def _add_persistent_volumes(fleet: FleetView, expected: dict[str, Billed], inventory: Inventory) -> None:

@@ -9,7 +9,7 @@ from cloudctl.kube.informers import Informers
 from cloudctl.kube.metadata import ObjectMeta, seconds
 from cloudctl.model.node import IGNORE_ANNOTATION, is_true
 from cloudctl.model.sharing import shared
-from cloudctl.model.storage import Claim, Namespace, PersistentVolume
+from cloudctl.model.storage import CLASS_ANNOTATION, Claim, Namespace, PersistentVolume
 from cloudctl.runtime.cache import Cache
 from cloudctl.runtime.informer import Informer
 
@@ -91,7 +91,7 @@ class _WireVolume(Wire):
             created=seconds(metadata.creation_timestamp) or 0.0,
             volume_id=volume_id,
             zone=shared(zone.strip("/") or next(zones, "")),
-            storage_class=shared(spec.storage_class_name),
+            storage_class=shared(metadata.annotations.get(CLASS_ANNOTATION, spec.storage_class_name)),
             phase=shared(self.status.phase),
             claim_name=f"{claim.namespace}/{claim.name}" if claim else "",
             claim_uid=claim.uid if claim else "",
@@ -124,8 +124,12 @@ class _WireNamespace(Wire):
 
 
 def persistent_volumes(informers: Informers) -> Informer[PersistentVolume]:
-    """Its cache is indexed by volume ID."""
-    return informers.of("/api/v1/persistentvolumes", _WireVolume, lambda: Cache(lambda each: each.volume_id))
+    """Its cache is indexed by volume ID, and grouped by the claim's Namespace."""
+    return informers.of(
+        "/api/v1/persistentvolumes",
+        _WireVolume,
+        lambda: Cache(lambda each: each.volume_id, lambda each: each.claim_name.partition("/")[0]),
+    )
 
 
 class Storage(NamedTuple):

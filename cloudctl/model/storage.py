@@ -8,6 +8,8 @@ from typing import ClassVar
 from cloudctl.model.provider_id import Skip, zone_in_region
 
 VOLUME_ID = re.compile(r"vol-(?:[0-9a-f]{8}|[0-9a-f]{17})")
+# It is older than the field storageClassName, and Kubernetes still reads it first.
+CLASS_ANNOTATION = "volume.beta.kubernetes.io/storage-class"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,10 @@ class PersistentVolume:
         if self.zone and not zone_in_region(self.zone, region):
             return Skip("other_region", f"zone {self.zone[:64]!r} is not in {region}")
         return self.volume_id
+
+    def class_with(self, claim: Claim) -> str:
+        """The claim's own field is not read: admission fills in the default class, whatever the volume is."""
+        return self.storage_class or claim.annotations.get(CLASS_ANNOTATION, "")
 
     def is_bound_to(self, claim: Claim) -> bool:
         """A claim's author can name any PersistentVolume, so each must name the other."""

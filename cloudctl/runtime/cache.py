@@ -1,4 +1,4 @@
-"""An informer's records, by name and by the cloud resource that each one names."""
+"""An informer's records, by name, by the cloud resource that each one names, and by group."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -24,11 +24,18 @@ R = TypeVar("R", bound=Record)
 class Cache(Generic[R]):
     """The informer writes while other threads read, so each method is atomic."""
 
-    def __init__(self, resource_of: Callable[[R], str | None] = lambda record: None) -> None:
+    def __init__(
+        self,
+        resource_of: Callable[[R], str | None] = lambda record: None,
+        group_of: Callable[[R], str | None] = lambda record: None,
+    ) -> None:
+        """A resource has one record as a rule, and a group has many. Each index is shaped for that."""
         self._resource_of = resource_of
+        self._group_of = group_of
         self._lock = threading.RLock()
         self._by_name: dict[str, R] = {}
         self._by_resource: dict[str, tuple[str, ...]] = {}
+        self._by_group: dict[str, set[str]] = {}
         # True while it holds only some pages of the first list. Read it before the records, not after.
         self.is_partial = False
 
@@ -45,12 +52,18 @@ class Cache(Generic[R]):
         with self._lock:
             return [self._by_name[name] for name in sorted(self._by_resource.get(resource_id, ()))]
 
+    def in_group(self, group: str) -> list[R]:
+        with self._lock:
+            return [self._by_name[name] for name in self._by_group.get(group, ())]
+
     def put(self, record: R) -> None:
         with self._lock:
             self.remove(record.name)
             self._by_name[record.name] = record
             if resource_id := self._resource_of(record):
                 self._by_resource[resource_id] = (*self._by_resource.get(resource_id, ()), record.name)
+            if group := self._group_of(record):
+                self._by_group.setdefault(group, set()).add(record.name)
 
     def remove(self, name: str) -> None:
         with self._lock:
@@ -59,6 +72,10 @@ class Cache(Generic[R]):
                 others = tuple(each for each in self._by_resource.pop(resource_id) if each != name)
                 if others:
                     self._by_resource[resource_id] = others
+            if record and (group := self._group_of(record)):
+                self._by_group[group].remove(name)
+                if not self._by_group[group]:
+                    del self._by_group[group]
 
     def add_page(self, records: Iterable[R]) -> None:
         with self._lock:

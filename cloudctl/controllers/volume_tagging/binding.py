@@ -80,5 +80,5 @@ def _value_of(field: TemplateField, binding: Binding, zone: str, scope: Scope) -
         "namespace": namespace.name,
         "claim": claim.name.partition("/")[2],
         "volume": volume.name,
-        "storageClass": volume.storage_class,
+        "storageClass": volume.class_with(claim),
     }[field.name]

@@ -63,9 +63,8 @@ class StorageWatches:
     def _on_namespace(self, old: Namespace | None, new: Namespace | None, at: Snapshot) -> Iterator[Wake]:
         if new is None:
             return
-        prefix = f"{new.name}/"
-        for volume in self._storage.volumes.cache.all():
-            binding = self._binding(volume, at) if volume.claim_name.startswith(prefix) else None
+        for volume in self._storage.volumes.cache.in_group(new.name):
+            binding = self._binding(volume, at)
             if binding and (old is None or _differ(binding._replace(namespace=old), binding, at)):
                 yield Wake(binding.volume_id)
 

@@ -55,6 +55,8 @@ class Audited(Protocol):
 
     def audit_period(self, at: Snapshot) -> float: ...
 
+    def is_enabled(self, at: Snapshot) -> bool: ...
+
     def is_idle(self, at: Snapshot) -> bool: ...
 
     def caches_are_current(self) -> bool: ...
@@ -122,11 +124,18 @@ class Audit(Source):
         self.attempt = 0
         self._due = 0.0
         self._notes = Notes()
+        self._lock = threading.Lock()
+        self._times_switched_off = 0
         self._asked = threading.Event()
         self._refusals_cleared = clock.monotonic()
         self._schedule(min(FIRST_AUDIT_WITHIN, tagger.audit_period(live.snapshot())))
 
     def on_reload(self) -> None:
+        if not self._tagger.is_enabled(self._live.snapshot()):
+            with self._lock:
+                self._times_switched_off += 1
+                self.attempt, self._notes = 0, Notes()
+                self._clear_gauges()
         # Only an audit finds orphans, and a kind that has left `resources`.
         self._asked.set()
 
@@ -148,7 +157,7 @@ class Audit(Source):
     def step(self) -> bool:
         """One pass. True if it was complete."""
         self._asked.clear()
-        at = self._live.snapshot()
+        times_switched_off, at = self._times_switched_off, self._live.snapshot()
         period = self._tagger.audit_period(at)
         # Refused tags get one more try each period. A failed pass is repeated sooner, and must not add tries.
         if self.attempt == 0 or at.monotonic >= self._refusals_cleared + period:
@@ -157,6 +166,17 @@ class Audit(Source):
         found = _Findings()
         if not self._tagger.is_idle(at):
             self._pass(found, period * BUDGET_SHARE, at)
+        with self._lock:
+            # A tagger that is off skips every key, so a pass of that time proves nothing.
+            if self._tagger.is_enabled(at) and times_switched_off == self._times_switched_off:
+                self._conclude(found, period, at)
+            else:
+                self._schedule(period)
+        if self._queue.closed:
+            self.stop()  # leadership ended during this pass
+        return not found.trouble
+
+    def _conclude(self, found: _Findings, period: float, at: Snapshot) -> None:
         if found.trouble:
             self._schedule(Backoff(FIRST_RETRY, period / 2).delay(self.attempt))
             self.attempt += 1
@@ -175,15 +195,15 @@ class Audit(Source):
         # One failed pass is tried again within seconds, so only a second is a problem.
         problems = [f"the audit keeps failing: {found.trouble}"] if self.attempt > 1 else []
         self._notes = Notes(problems=problems, last_audit=self._notes.last_audit if found.trouble else at.now)
-        if self._queue.closed:
-            self.stop()  # leadership ended during this pass
-        return not found.trouble
 
     def notes(self) -> Notes:
         return self._notes
 
     def stop(self) -> None:
         """A former leader's figures would soon be wrong, so it exports those of a standby."""
+        self._clear_gauges()
+
+    def _clear_gauges(self) -> None:
         self._metrics.attempt.set(0)
         self._metrics.last_success.set(0)
         self._metrics.missing_tags.set(self._queue.name, {})

@@ -90,7 +90,9 @@ class InitializationController(Controller[list[_Located], _Planned]):
     def _admit(self, node: Node, at: Snapshot) -> bool:
         """Whether the Node is ours. A new one with a bad providerID stays tainted, so it gets an Event."""
         skip = skip_reason(node, at.scope)
-        if skip and skip not in (IGNORED, NOT_SELECTED) and node.has_taint(UNINITIALIZED):
+        is_stuck = skip not in (None, IGNORED, NOT_SELECTED) and node.has_taint(UNINITIALIZED)
+        # The watch goes on while the controller is off, and then the taint may be another's to lift.
+        if skip and is_stuck and at.config.initialization.enabled:
             self._warn(node, "NodeNotInitialized", f"{skip.reason}, so the uninitialized taint stays")
         return skip is None
 

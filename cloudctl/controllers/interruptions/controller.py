@@ -137,6 +137,8 @@ class InterruptionsController(Controller[Seen, Plan]):
 
     def record(self, keys: list[str], plans: Mapping[str, Plan], at: Snapshot) -> dict[str, Outcome]:
         instances = {key: each for key, each in plans.items() if isinstance(each, InstancePlan)}
+        if not at.config.interruptions.enabled:
+            self._forget(keys)
         if not instances:
             return {}
         for key, plan in instances.items():
@@ -154,6 +156,15 @@ class InterruptionsController(Controller[Seen, Plan]):
                 1 + len(each.refusals) for drains in self._drains.values() for each in drains.values()
             )
         return {key: _next_look(plan, requests / REQUESTS_PER_SECOND) for key, plan in instances.items()}
+
+    def _forget(self, keys: list[str]) -> None:
+        """What still holds is queued again, and read from the Nodes, once the controller is back on."""
+        with self._lock:
+            for key in keys:
+                for memory in (self._reasons, self._drains, self._stuck):
+                    memory.pop(key, None)
+                if not any(map(has_traces, self._cache.claiming(key))):
+                    self._known.discard(key)
 
     def _note_stuck(self, instance_id: str, hooks: Sequence[HookPlan]) -> None:
         for each in hooks:

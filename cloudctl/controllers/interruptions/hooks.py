@@ -108,6 +108,9 @@ class Hooks:
     def send(self, at: Snapshot) -> list[str]:
         """Makes the calls that are due. Returns the instances of the hooks that have now ended."""
         requests, beating = self._wanted(at)
+        if not at.config.interruptions.enabled:
+            self._tries = {}
+            return []
         wanted = [*(_Call(each, True) for each in requests), *(_Call(each, False) for each in beating)]
         self._tries = {each: self._tries.get(each, _Try()) for each in wanted}
         if at.monotonic < self._throttled_until:

@@ -53,6 +53,12 @@ class QueueHealth:
         elif before and not problem:
             log.info(f"can {verb} messages again")
 
+    def forget(self) -> None:
+        with self._lock:
+            self._problems.clear()
+            if not self._is_closed:
+                self._gauge.set(0)
+
     def problems(self) -> list[str]:
         with self._lock:
             return list(self._problems.values())
@@ -105,7 +111,9 @@ class Receiver(Source):
             messages = self._sqs.receive(wait, VISIBILITY)
             self._health.note("receive")
         except WriteRefused:
-            pass  # a dry run, `pause --all` or a former leader must not hide messages
+            # A dry run, `pause --all`, a former leader or a controller that is off must not hide messages.
+            # With no calls, nothing would clear an earlier failure.
+            self._health.forget()
         except ApiError as error:
             self._health.note("receive", error)
         if not messages:

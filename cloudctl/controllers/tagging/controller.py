@@ -129,6 +129,9 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
     def audit_period(self, at: Snapshot) -> float:
         return at.config.tagging.audit_period
 
+    def is_enabled(self, at: Snapshot) -> bool:
+        return at.config.tagging.enabled
+
     def is_idle(self, at: Snapshot) -> bool:
         return idle_reason(at.config.tagging) is not None
 

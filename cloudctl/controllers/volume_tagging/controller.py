@@ -103,6 +103,9 @@ class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Audited):
     def audit_period(self, at: Snapshot) -> float:
         return at.config.volume_tagging.audit_period
 
+    def is_enabled(self, at: Snapshot) -> bool:
+        return at.config.volume_tagging.enabled
+
     def is_idle(self, at: Snapshot) -> bool:
         return idle_reason(at.config.volume_tagging) is not None
 

@@ -8,6 +8,7 @@ import signal
 import sys
 
 from cloudctl.model.errors import CloudctlError, ConfigError
+from cloudctl.model.text import printable_lines
 
 
 def write_utf8() -> None:
@@ -33,7 +34,7 @@ def main() -> None:
         finally:
             sys.stdout.flush()
     except CloudctlError as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {printable_lines(error)}", file=sys.stderr)
         sys.exit(2 if isinstance(error, ConfigError) else 1)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -6,6 +6,7 @@ import typer
 
 from cloudctl.cli import write_utf8
 from cloudctl.cli.options import upstream_flags
+from cloudctl.model.text import printable
 
 
 def import_(invocation: typer.Context) -> None:
@@ -30,8 +31,8 @@ def import_(invocation: typer.Context) -> None:
 
     imported = import_config(flags)
     for setting in imported.left_out:
-        print(f"left out: {setting}", file=sys.stderr)
+        print(f"left out: {printable(setting)}", file=sys.stderr)
     for note in imported.notes:
-        print(f"note: {note}", file=sys.stderr)
+        print(f"note: {printable(note)}", file=sys.stderr)
     write_utf8()
     sys.stdout.write(imported.yaml)

@@ -8,6 +8,7 @@ import typer
 
 from cloudctl.cli.options import Kubeconfig, KubeContext, Name, Namespace, seconds_of
 from cloudctl.model.errors import CloudctlError, ConfigError, Conflict, Invalid, NotFound
+from cloudctl.model.text import printable
 
 if TYPE_CHECKING:
     from cloudctl.kube.nodes import NodeApi
@@ -90,7 +91,7 @@ def retire(
         )
         verb = "would no longer wait" if dry_run else "no longer waiting"
         print(
-            "\n".join(f"{each.node}: {verb} for its replacement" for each in freed)
+            "\n".join(f"{printable(each.node)}: {verb} for its replacement" for each in freed)
             or "No slot waits for a replacement."
         )
         return
@@ -120,12 +121,10 @@ def retire(
     deletion_of = partial(inquiries.was_deleted_by_lifecycle, transport, name, namespace)
     results = requests.cancel(patience if wait else None) if cancel else requests.wait(patience, deletion_of)
     for line in results if cancel or wait else ():
-        print(line, flush=True)
+        print(printable(line), flush=True)
 
 
 def _tell(line: str) -> None:
-    from cloudctl.cli.terminal import printable
-
     print(printable(line), file=sys.stderr)
 
 
@@ -134,7 +133,7 @@ def _ask(api: "NodeApi", node: "Node", force: bool, may_be_gone: bool) -> bool:
     from cloudctl.controllers.retirement.request import make_request
 
     try:
-        print(make_request(api, node, force), flush=True)
+        print(printable(make_request(api, node, force)), flush=True)
     except (Conflict, Invalid, NotFound):
         if not may_be_gone or ((now := api.get(node.name)) and now.uid == node.uid):
             raise

@@ -16,6 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from cloudctl.cli import write_utf8
+from cloudctl.model.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _DIFF_STYLES = {"+": "green", "-": "red", "~": "yellow"}
@@ -27,10 +28,6 @@ def _console(stream: TextIO) -> Console:
     return Console(
         file=stream, force_terminal=on_terminal, color_system="auto" if in_colour else None, highlight=False
     )
-
-
-def printable(text: object) -> str:
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in str(text))
 
 
 def count(number: int, noun: str) -> str:
@@ -57,14 +54,12 @@ def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     # Some locales split an unquoted cell at a semicolon, so every cell is quoted.
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
     writer.writerow(headings)
-    writer.writerows([_as_csv_text("" if cell is None else str(cell)) for cell in row] for row in rows)
+    writer.writerows([_as_csv_text("" if cell is None else printable(cell)) for cell in row] for row in rows)
 
 
 def _as_csv_text(value: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
-    return (
-        f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) or value.startswith(("\t", "\r")) else value
-    )
+    return f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) else value
 
 
 class Page:

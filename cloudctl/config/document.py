@@ -15,7 +15,7 @@ import yaml
 
 from cloudctl.config.explanations import explain_yaml_error
 from cloudctl.config.files import decode, line_at
-from cloudctl.config.problems import printable
+from cloudctl.config.problems import excerpt
 from cloudctl.model.errors import ConfigError
 
 MAX_DEPTH = 20
@@ -126,14 +126,14 @@ class _Composer:
         line, values_before = line_of(event), self._values
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                problem = f"the alias {printable(f'*{event.anchor}')} has no finished anchor before it"
+                problem = f"the alias {excerpt(f'*{event.anchor}')} has no finished anchor before it"
                 raise self._error(line, f"{problem}. If it is text, quote it")
             node, size = self._anchors[event.anchor]
             self._count(size, depth, line)
             return node
         # YAML reads the unquoted selector `!spot` as a type with no value, which would select every Node.
         if event.tag and event.tag not in _CORE_TAGS:
-            problem = f"YAML reads {printable(event.tag)} as a type, not as text. Quote the value"
+            problem = f"YAML reads {excerpt(event.tag)} as a type, not as text. Quote the value"
             raise self._error(line, problem)
         # Aliases can repeat a long text many times, so a long text counts as several values.
         self._count(1 + len(getattr(event, "value", "")) // 256, depth, line)
@@ -162,7 +162,7 @@ class _Composer:
         for name, value in node.value:
             has_no_value = value.start_mark.index == value.end_mark.index
             if has_no_value and isinstance(name, yaml.ScalarNode) and re.search("[:=]", name.value):
-                problem = f"{printable(name.value)}: YAML reads this as a key with no value"
+                problem = f"{excerpt(name.value)}: YAML reads this as a key with no value"
                 fix = "Write key: value, with a space after the colon, or quote a template"
                 raise self._error(line_of(name), f"{problem}. {fix}")
 

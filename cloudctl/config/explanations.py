@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from cloudctl.config.keys import ConfigKey
-from cloudctl.config.problems import KeyPath, closest, dotted, printable, quoted
+from cloudctl.config.problems import KeyPath, closest, dotted, excerpt, quoted
 
 # The fix for a syntax error is that of the first pattern found in PyYAML's message.
 _SYNTAX_FIXES = {
@@ -41,7 +41,7 @@ _SHAPE_WORDS: dict[type, str] = {dict: "keys and values", list: "a list", str: "
 def explain_yaml_error(error: Exception, text: str) -> tuple[int, str]:
     """The line that holds the syntax error, and the message for it."""
     if not isinstance(error, yaml.MarkedYAMLError):
-        return 1, f"this is not valid YAML: {printable(str(error))}"
+        return 1, f"this is not valid YAML: {excerpt(str(error))}"
     lines = text.rstrip("\n").split("\n")
     # PyYAML notices these mistakes only further down, so report the line where the construct began.
     began_earlier = re.search("quoted scalar|simple key|flow", error.context or "")
@@ -49,7 +49,7 @@ def explain_yaml_error(error: Exception, text: str) -> tuple[int, str]:
     line = min(mark.line + 1 if mark else 1, len(lines))
     if re.match(r" *\t", lines[line - 1]):
         key = lines[line - 1].partition(":")[0].strip()
-        return line, f"{printable(key)}: YAML does not allow a tab as indent. Use spaces"
+        return line, f"{excerpt(key)}: YAML does not allow a tab as indent. Use spaces"
     for near in range(max(line - 1, 1), line + 1):
         if "\N{NO-BREAK SPACE}" in lines[near - 1].partition("#")[0]:
             return near, "this line has a no-break space, as web pages do. Use a plain space"
@@ -88,7 +88,7 @@ def explain_wrong_shape(key: ConfigKey, value: object) -> str:
     elif str in key.input_types:
         fix = "Check the indent below it, or quote the value"
     elif list in key.input_types:
-        fix = f"Write [{printable(value) if value and isinstance(value, str) else 'a, b'}]"
+        fix = f"Write [{excerpt(value) if value and isinstance(value, str) else 'a, b'}]"
         if key.child(0).children:
             fix = "Start each item with a dash, on a line of its own"
     else:
@@ -103,7 +103,7 @@ def explain_unknown_key(root: ConfigKey, section: ConfigKey, name: str) -> str:
     if not section.path and name in _WHOLE_FILE_HINTS:
         fix = _WHOLE_FILE_HINTS[name]
     elif dot and first in section.children:
-        fix = f"Write {printable(rest)} on its own line, indented under {first}"
+        fix = f"Write {excerpt(rest)} on its own line, indented under {first}"
     elif parents := [dotted(key.path[:-1]) for key in root.descendants() if key.path[-1] == name]:
         where = f"under {' or '.join(parents)}" if parents[0] else "at the top level"
         fix = f"It belongs {where}; check the indent"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import yaml
 
 from cloudctl.config.document import line_of
-from cloudctl.config.problems import printable
+from cloudctl.config.problems import excerpt
 from cloudctl.model.errors import ConfigError
 
 Scalar = str | bool | int | float | None
@@ -93,7 +93,7 @@ class Value:
                     entries |= source.entries()
             elif key.value in own_lines:
                 problem = f"this key is already set on line {own_lines[key.value]}. Keep one of the two"
-                raise ConfigError(f"{value.origin}: {printable(key.value)}: {problem}")
+                raise ConfigError(f"{value.origin}: {excerpt(key.value)}: {problem}")
             else:
                 entries[key.value], own_lines[key.value] = value, line_of(key)
         return entries

@@ -16,7 +16,7 @@ from cloudctl.config.go_yaml import Value, key_of, scalar_of
 from cloudctl.config.keys import ConfigKey, root_key
 from cloudctl.config.layers import Layer, Setting
 from cloudctl.config.loader import is_unquoted_template, read_layer
-from cloudctl.config.problems import KeyPath, closest, dotted, printable, quoted
+from cloudctl.config.problems import KeyPath, closest, dotted, excerpt, quoted
 from cloudctl.config.reference import json_schema, types_at
 from cloudctl.config.schema import Config
 from cloudctl.model.errors import ConfigError
@@ -151,7 +151,7 @@ class _Converter:
                 self.layer.refuse(last.origin, explain_unknown_key(root_key(), key, name), child.path)
             elif changed := [(each.origin, each.key) for each in inner if each.key and _changes(each.key)]:
                 for origin, node in changed:
-                    problem = f'Helm reads this key as {key_of(node)}. Write "{printable(name)}"'
+                    problem = f'Helm reads this key as {key_of(node)}. Write "{excerpt(name)}"'
                     self.layer.refuse(origin, problem, child.path)
             elif not last.is_null:
                 result[name] = self._value(child, inner)
@@ -172,9 +172,9 @@ class _Converter:
             return str(read)
         elif allowed & {"string", "boolean", "integer", "number"}:
             kind = "a boolean" if isinstance(read, bool) else "a number"
-            fix = f'Write "{printable(typed)}"' if "string" in allowed else "Write a number"
+            fix = f'Write "{excerpt(typed)}"' if "string" in allowed else "Write a number"
             fix = "Write true or false" if "boolean" in allowed else fix
-            problem = f"Helm reads {printable(typed)} as {kind}, which the chart refuses here. {fix}"
+            problem = f"Helm reads {excerpt(typed)} as {kind}, which the chart refuses here. {fix}"
         else:
             return typed  # It is a list or a map that belongs here, which validation reports.
         self.layer.refuse(value.origin, problem, key.path)

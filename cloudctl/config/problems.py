@@ -41,11 +41,11 @@ def _place(problem: ConfigProblem) -> tuple[str, int]:
 
 def dotted(path: KeyPath) -> str:
     """The path as a message shows it, such as `tagging.resources[1]`."""
-    parts = (f"[{part}]" if isinstance(part, int) else f".{printable(part)}" for part in path)
+    parts = (f"[{part}]" if isinstance(part, int) else f".{excerpt(part)}" for part in path)
     return "".join(parts).removeprefix(".")
 
 
-def printable(text: str) -> str:
+def excerpt(text: str) -> str:
     """A user's text, shortened and escaped to fit on one line of a message."""
     if len(text) > _MAX_SHOWN_LENGTH:
         text = f"{text[:_MAX_SHOWN_LENGTH]}..."

@@ -15,6 +15,7 @@ from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import ApiError, Conflict, WriteRefused
 from cloudctl.model.node import Node
 from cloudctl.model.storage import Claim
+from cloudctl.model.text import printable
 from cloudctl.model.timestamps import format_time
 from cloudctl.runtime.backoff import retry_transient
 from cloudctl.runtime.cache import Cache
@@ -89,11 +90,8 @@ class EventRecorder:
                 # Its deletion has been reported already, so nothing else would remove this entry.
                 del self._said[subject.uid]
         if self._backlog.qsize() < BACKLOG_LIMIT:
-            self._backlog.put(
-                _Pending(
-                    name, subject, reason, message[:MESSAGE_LIMIT], warning, self._transport.server_now()
-                )
-            )
+            shown = printable(message[:MESSAGE_LIMIT])[:MESSAGE_LIMIT]
+            self._backlog.put(_Pending(name, subject, reason, shown, warning, self._transport.server_now()))
         else:
             self._on_lost()
         return True

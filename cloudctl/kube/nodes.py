@@ -9,6 +9,7 @@ from cloudctl.kube.node_records import WireNode
 from cloudctl.kube.transport import MERGE_PATCH, STRATEGIC_PATCH, Transport
 from cloudctl.model.errors import NotFound
 from cloudctl.model.node import RETIRING_CONDITION, Address, Condition, Node, Taint
+from cloudctl.model.text import printable
 from cloudctl.model.timestamps import format_time
 from cloudctl.runtime.gate import Gates
 
@@ -70,6 +71,10 @@ class NodeApi:
     ) -> Node:
         wire: dict[str, str] = {"$patch": "delete"}
         if condition:
+            condition = condition._replace(message=printable(condition.message))
+            # A caller compares the message as it was before this, so it may see a change where there is none.
+            if condition == node.retiring and not annotations:
+                return node
             wire = {**condition._asdict(), "lastHeartbeatTime": format_time(now)}
             if node.retiring is None or node.retiring[:2] != condition[:2]:
                 wire["lastTransitionTime"] = format_time(now)

@@ -9,6 +9,8 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict
 
+from cloudctl.model.text import printable, printable_lines
+
 
 def _as_text(_: Any, __: str, entry: EventDict) -> str:
     """Users' text could forge a log line, so every value that is not a plain word is quoted."""
@@ -17,10 +19,10 @@ def _as_text(_: Any, __: str, entry: EventDict) -> str:
         plain = isinstance(value, str) and value.isprintable() and value and not set(value) & set(' "=')
         return str(value) if plain else json.dumps(value, default=str)
 
-    head = f"{entry.pop('time')[11:19]} {entry.pop('level').upper():7} {entry.pop('message')}"
+    head = f"{entry.pop('time')[11:19]} {entry.pop('level').upper():7} {printable(entry.pop('message'))}"
     traceback = entry.pop("exception", "")
     line = " ".join([head, *(f"{key}={show(value)}" for key, value in entry.items())])
-    return f"{line}\n{traceback}" if traceback else line
+    return printable_lines(f"{line}\n{traceback}") if traceback else line
 
 
 _encode = json.JSONEncoder(default=repr).encode

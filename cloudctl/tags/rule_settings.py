@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import AfterValidator, Field
 
 from cloudctl.config import values
-from cloudctl.config.problems import ConfigProblem, KeyPath, closest, printable, quoted
+from cloudctl.config.problems import ConfigProblem, KeyPath, closest, excerpt, quoted
 from cloudctl.config.section import Section
 from cloudctl.model import tag_rules
 from cloudctl.tags.templates import MAX_TEMPLATE_LENGTH, Template, TemplateField, parse_template
@@ -79,17 +79,17 @@ class Rule(Section):
         for key, value in self.tags.items():
             for entry in () if isinstance(value, str) else value.map or ():
                 if not isinstance(value, str) and (cased := value.in_case(entry)) != entry:
-                    text = f"case is applied before map, so this never matches. Write {printable(cased)}"
+                    text = f"case is applied before map, so this never matches. Write {excerpt(cased)}"
                     yield ConfigProblem(("tags", key, "map", entry), text)
 
 
 def _field_problem(field: TemplateField, known: KnownFields) -> str | None:
-    shown = printable(str(field))
+    shown = excerpt(str(field))
     if field.name not in known:
         forms = {name: str(TemplateField(name, "KEY" if check else None)) for name, check in known.items()}
         if likely := closest(field.name, known):
             meant = TemplateField(likely, field.key or "KEY") if known[likely] else forms[likely]
-            return f"{shown} is not a field. Did you mean {printable(str(meant))}?"
+            return f"{shown} is not a field. Did you mean {excerpt(str(meant))}?"
         return f"{shown} is not a field here. The fields are {', '.join(forms.values())}"
     check_key = known[field.name]
     if check_key is None:
@@ -117,7 +117,7 @@ def reference_problems(
     for _, path, named in inputs:
         if named not in wanted_keys:
             likely = closest(named, wanted_keys)
-            fix = f"Did you mean {printable(likely)}?" if likely else "Add it to a rule"
+            fix = f"Did you mean {excerpt(likely)}?" if likely else "Add it to a rule"
             yield ConfigProblem(path, f"{quoted(named)} is not a tag that this section writes. {fix}")
     paths = {(key, named): path for key, path, named in (*other_inputs, *inputs)}
     order: TopologicalSorter[str] = TopologicalSorter()
@@ -128,9 +128,9 @@ def reference_problems(
     except CycleError as error:
         loop = error.args[1][::-1]
         path = max((paths[step] for step in pairwise(loop)), key=lambda each: each[0] == "rules")
-        steps = ", which comes from ".join(map(printable, loop[1:]))
+        steps = ", which comes from ".join(map(excerpt, loop[1:]))
         yield ConfigProblem(
-            path, f"this loops: {printable(loop[0])} comes from {steps}. Remove one of these steps"
+            path, f"this loops: {excerpt(loop[0])} comes from {steps}. Remove one of these steps"
         )
 
 

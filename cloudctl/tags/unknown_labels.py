@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from cloudctl.config.problems import KeyPath, closest, dotted, printable
+from cloudctl.config.problems import KeyPath, closest, dotted, excerpt
 from cloudctl.model.finding import Finding, warned
 
 
@@ -20,8 +20,6 @@ def unknown_labels(
             short = closest(label.rpartition("/")[2], by_short_name)
             nearest = closest(label, existing) or (short and by_short_name[short])
             fix = (
-                f"Did you mean {printable(nearest)}?"
-                if nearest
-                else f"Label the {kind}s, or correct the name."
+                f"Did you mean {excerpt(nearest)}?" if nearest else f"Label the {kind}s, or correct the name."
             )
-            yield warned(dotted(path), f"no {kind} has the label {printable(label)}", fix)
+            yield warned(dotted(path), f"no {kind} has the label {excerpt(label)}", fix)

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from cloudctl.config.files import decode
 from cloudctl.config.layers import Layer
-from cloudctl.config.problems import closest, printable, quoted
+from cloudctl.config.problems import closest, excerpt, quoted
 from cloudctl.config.upstream.gcfg import ConfEntry, read_entries
 
 _KEY_OF_ENTRY = {
@@ -74,7 +74,7 @@ class CloudConfReader:
         section, key = _SPELLINGS.get(entry.section.lower()), _SPELLINGS.get(entry.name.lower())
         if section is None or section not in SECTIONS or (section == "Global" and entry.subsection):
             header = f'{entry.section} "{entry.subsection}"' if entry.subsection else entry.section
-            self._warn(entry, f"upstream has no section [{printable(header)}]")
+            self._warn(entry, f"upstream has no section [{excerpt(header)}]")
         elif key is None or key not in SECTIONS[section]:
             likely = closest(entry.name, SECTIONS[section])
             self._warn(
@@ -150,7 +150,7 @@ class CloudConfReader:
                 )
 
     def _origin(self, entry: ConfEntry) -> str:
-        return f"{self._file_name}:{entry.line}: {printable(entry.name)}"
+        return f"{self._file_name}:{entry.line}: {excerpt(entry.name)}"
 
     def _warn(self, entry: ConfEntry, reason: str) -> None:
         self.warnings.append(f"{self._origin(entry)} has no effect: {reason}")

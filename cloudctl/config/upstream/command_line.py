@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from cloudctl.config.problems import ConfigProblem, closest, printable, quoted, refusal
+from cloudctl.config.problems import ConfigProblem, closest, excerpt, quoted, refusal
 from cloudctl.config.upstream.known_flags import BOOLEANS, KNOWN
 
 # Each flag's values, in the order given.
@@ -27,7 +27,7 @@ def parse_flags(arguments: Sequence[str]) -> Flags:
             name, value = _take_flag(argument, rest)
             flags.setdefault(name, []).append(value)
         except ValueError as error:
-            problems.append(ConfigProblem((), str(error), printable(argument.partition("=")[0])))
+            problems.append(ConfigProblem((), str(error), excerpt(argument.partition("=")[0])))
     if problems:
         raise refusal(problems)
     return flags

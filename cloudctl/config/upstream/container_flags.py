@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cloudctl.config.problems import printable
+from cloudctl.config.problems import excerpt
 from cloudctl.config.upstream.command_line import Flags, parse_flags
 from cloudctl.config.upstream.known_flags import NO_EFFECT
 from cloudctl.config.upstream.manifest import Container
@@ -70,11 +70,11 @@ def _refuse_what_only_the_pod_has(name: str, values: list[str]) -> None:
             raise ConfigError(f"--{name}: {_explain_unknown(value)}. Add --{name}=VALUE after the file")
     if name == "cloud-config" and values[-1] and not Path(values[-1]).exists():
         raise ConfigError(
-            f"--cloud-config: {printable(values[-1])} is in the pod, not here. Copy it, and add "
+            f"--cloud-config: {excerpt(values[-1])} is in the pod, not here. Copy it, and add "
             "--cloud-config=COPY after the file"
         )
 
 
 def _explain_unknown(text: str) -> str:
     reference = text.partition(_UNKNOWN)[2].partition(")")[0]
-    return f"the manifest does not give the value of {printable(f'${reference})')}"
+    return f"the manifest does not give the value of {excerpt(f'${reference})')}"

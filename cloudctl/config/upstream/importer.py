@@ -11,7 +11,7 @@ import yaml
 
 from cloudctl.config.keys import root_key
 from cloudctl.config.layers import Layer
-from cloudctl.config.problems import printable
+from cloudctl.config.problems import excerpt
 from cloudctl.config.upstream.command_line import Flags, parse_flags
 from cloudctl.config.upstream.container_flags import container_flags
 from cloudctl.config.upstream.manifest import upstream_container
@@ -48,7 +48,7 @@ def import_config(arguments: Sequence[str]) -> Imported:
     first, flags = Path(words[0]), parse_flags(words[1:])
     if not _is_program(first, has_flags=bool(flags)):
         return _import_manifest(first, flags)
-    doubt = f"{printable(words[0])} is taken for the program's name, and is not read"
+    doubt = f"{excerpt(words[0])} is taken for the program's name, and is not read"
     return _import_flags(flags, [] if first.name.endswith(_PROGRAM_ENDING) else [doubt])
 
 
@@ -64,7 +64,7 @@ def _import_manifest(path: Path, replacements: Flags) -> Imported:
     container = upstream_container(path)
     flags = container_flags(container, replacements)
     notes = [
-        f"{container.origin}: the variable {printable(name)} is not imported. If cloudctl needs it, add it "
+        f"{container.origin}: the variable {excerpt(name)} is not imported. If cloudctl needs it, add it "
         "to the chart's extraEnv"
         for name, _ in container.env
         if name.startswith("AWS_")

@@ -8,7 +8,7 @@ from pathlib import Path
 from cloudctl.config.document import read_documents
 from cloudctl.config.files import read_bounded
 from cloudctl.config.go_yaml import Value
-from cloudctl.config.problems import printable
+from cloudctl.config.problems import excerpt
 from cloudctl.model.errors import ConfigError
 
 _UPSTREAMS_NAME = re.compile("cloud-controller-manager|cloud-provider-aws")
@@ -59,7 +59,7 @@ def upstream_container(path: Path) -> Container:
 
 
 def _listed(containers: list[Container]) -> str:
-    shown = [f"{printable(each.name)} (line {each.origin.rpartition(':')[2]})" for each in containers[:5]]
+    shown = [f"{excerpt(each.name)} (line {each.origin.rpartition(':')[2]})" for each in containers[:5]]
     return ", ".join(shown) + (f" and {len(containers) - 5} more" if len(containers) > 5 else "")
 
 

@@ -244,3 +244,8 @@ def test_import_leaves_out_the_kubeconfig():
 def test_import_quotes_what_helm_would_misread():
     text = import_config(["--tags=a=0089,y=1e3,c=no"]).yaml
     assert "    a: '0089'\n    'y': '1e3'\n    c: 'no'\n" in text
+
+
+@pytest.mark.parametrize(("word", "meaning"), [("TRUE", True), ("FALSE", False)])
+def test_upstreams_booleans_may_be_in_capitals(load, word, meaning):
+    assert load(flags=[f"--leader-elect={word}"]).leader_election.enabled is meaning

@@ -11,8 +11,8 @@ from cloudctl.config.upstream.known_flags import BOOLEANS, KNOWN
 # Each flag's values, in the order given.
 Flags = dict[str, list[str]]
 
-TRUE_WORDS = ("1", "t", "T", "true", "True", "TRUE_WORDS")
-FALSE_WORDS = ("0", "f", "F", "false", "False", "FALSE_WORDS")
+TRUE_WORDS = ("1", "t", "T", "true", "True", "TRUE")
+FALSE_WORDS = ("0", "f", "F", "false", "False", "FALSE")
 # cloudctl's own flags never reach this parser, but a misspelt one does, so these are offered as fixes.
 _OWN_FLAGS = ("config", "context", "dry-run", "help")
 

@@ -38,7 +38,7 @@ class Bounds(NamedTuple):
 
 OWN = Bounds(MAX_DEPTH, MAX_VALUES)
 # Manifests and a parent chart's values also hold other programs' settings, so they get more room.
-FOREIGN = Bounds(60, 200_000)
+FOREIGN = Bounds(60, 100_000)
 
 
 def read_document(data: bytes, file_name: str, bounds: Bounds = OWN) -> yaml.Node | None:

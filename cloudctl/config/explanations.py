@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from cloudctl.config.keys import ConfigKey
-from cloudctl.config.problems import KeyPath, closest, dotted, excerpt, quoted
+from cloudctl.config.problems import ConfigProblem, closest, dotted, excerpt, quoted
 
 # The fix for a syntax error is that of the first pattern found in PyYAML's message.
 _SYNTAX_FIXES = {
@@ -62,8 +62,8 @@ def explain_yaml_error(error: Exception, text: str) -> tuple[int, str]:
     return line, f"this is not valid YAML ({error.problem}). {fix}"
 
 
-def explain_validation(root: ConfigKey, errors: Sequence[Mapping[str, Any]]) -> Iterator[tuple[KeyPath, str]]:
-    """The key and the text of each mistake in a ValidationError's `errors()`."""
+def explain_validation(root: ConfigKey, errors: Sequence[Mapping[str, Any]]) -> Iterator[ConfigProblem]:
+    """Each mistake in a ValidationError's `errors()`."""
     located = [(error, *_locate(root, error)) for error in errors]
     with_errors_inside = {key.path[:end] for _, key, _ in located for end in range(len(key.path))}
     for error, key, is_about_member in located:
@@ -73,12 +73,13 @@ def explain_validation(root: ConfigKey, errors: Sequence[Mapping[str, Any]]) -> 
         if is_about_member and (key.path in with_errors_inside or (shape_fits and is_type_error)):
             continue
         if not shape_fits and kind != "missing" and (is_type_error or isinstance(value, list | dict)):
-            yield key.path, explain_wrong_shape(key, value)
+            yield ConfigProblem(key.path, explain_wrong_shape(key, value))
         elif kind in _VALUE_TEXTS:
             fields = {"typed": quoted(value), "choices": str(context.get("expected")).replace("'", "")}
-            yield key.path, _VALUE_TEXTS[kind].format_map(context | fields)
+            text = _VALUE_TEXTS[kind].format_map(context | fields)
+            yield ConfigProblem(key.path, text, find_fix=context.get("find_fix"))
         else:
-            yield key.path, error["msg"]
+            yield ConfigProblem(key.path, error["msg"])
 
 
 def explain_wrong_shape(key: ConfigKey, value: object) -> str:
@@ -97,8 +98,12 @@ def explain_wrong_shape(key: ConfigKey, value: object) -> str:
     return f"expected {' or '.join(_SHAPE_WORDS[each] for each in key.input_types)}, not {found}. {fix}"
 
 
-def explain_unknown_key(root: ConfigKey, section: ConfigKey, name: str) -> str:
-    """The message for a name that the section does not have."""
+def unknown_key(root: ConfigKey, section: ConfigKey, name: str, origin: str) -> ConfigProblem:
+    """The problem with a name that the section does not have."""
+    return ConfigProblem((*section.path, name), "unknown key", origin, lambda: _key_fix(root, section, name))
+
+
+def _key_fix(root: ConfigKey, section: ConfigKey, name: str) -> str:
     first, dot, rest = name.partition(".")
     if not section.path and name in _WHOLE_FILE_HINTS:
         fix = _WHOLE_FILE_HINTS[name]
@@ -111,7 +116,7 @@ def explain_unknown_key(root: ConfigKey, section: ConfigKey, name: str) -> str:
         fix = f"Did you mean {likely}?"
     else:
         fix = f"The keys here are {', '.join(section.children)}"
-    return f"unknown key. {fix}"
+    return fix
 
 
 def _locate(root: ConfigKey, error: Mapping[str, Any]) -> tuple[ConfigKey, bool]:

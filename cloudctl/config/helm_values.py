@@ -3,20 +3,21 @@
 The chart's own values.yaml sets nothing under `config`, so it is not needed here.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from cloudctl.config.document import FOREIGN, MAX_DEPTH, TOO_DEEP, read_document
-from cloudctl.config.explanations import UNQUOTED_TEMPLATE, explain_unknown_key
+from cloudctl.config.document import FOREIGN, MAX_DEPTH, MAX_VALUES, TOO_DEEP, read_document
+from cloudctl.config.explanations import UNQUOTED_TEMPLATE, unknown_key
 from cloudctl.config.files import read_bounded
 from cloudctl.config.go_yaml import Value, key_of, scalar_of
 from cloudctl.config.keys import ConfigKey, root_key
 from cloudctl.config.layers import Layer, Setting
 from cloudctl.config.loader import is_unquoted_template, read_layer
-from cloudctl.config.problems import KeyPath, closest, dotted, excerpt, quoted
+from cloudctl.config.problems import ConfigProblem, KeyPath, closest, dotted, excerpt, quoted
 from cloudctl.config.reference import json_schema, types_at
 from cloudctl.config.schema import Config
 from cloudctl.model.errors import ConfigError
@@ -66,8 +67,10 @@ def _to_config(files: list[Value]) -> Config:
         _refuse_the_charts_own(files)
         values, prefix = _merged(_a_map(values[SUBCHART], SUBCHART)), f"{SUBCHART}."
     converter = _Converter()
+    converter.count(values[name][-1] for name in values.keys() - CHART_VALUES)
     for name in values.keys() - CHART_VALUES:
-        converter.layer.refuse(values[name][-1].origin, _explain_unknown_value(name, prefix), (name,))
+        origin, fix = values[name][-1].origin, partial(_value_fix, name, prefix)
+        converter.layer.problems.append(ConfigProblem((name,), "the chart has no such value", origin, fix))
     converter.add_config(_a_map(values.get("config", []), f"{prefix}config"))
     return converter.layer.to_config()
 
@@ -104,7 +107,7 @@ def _refuse_the_charts_own(files: list[Value]) -> None:
             )
 
 
-def _explain_unknown_value(name: str, prefix: str) -> str:
+def _value_fix(name: str, prefix: str) -> str:
     if name in root_key().children:
         fix = f"It belongs under {prefix}config" + ("" if prefix else ", or give this file with --config")
     elif name.endswith(" VALUES"):
@@ -115,7 +118,7 @@ def _explain_unknown_value(name: str, prefix: str) -> str:
         fix = f"Did you mean {likely}?"
     else:
         fix = "Check the indent" + ("" if prefix else f". A parent chart's values need the key {SUBCHART}")
-    return f"the chart has no such value. {fix}"
+    return fix
 
 
 class _Converter:
@@ -125,6 +128,15 @@ class _Converter:
         self.layer = Layer()
         self._origins: dict[KeyPath, str] = {}
         self._schema = json_schema()
+        self._values = 0
+
+    def count(self, values: Iterable[Value]) -> None:
+        """Values get more room than a config, but the pod reads their config within its own bound."""
+        for each in values:
+            self._values += 1
+            if self._values > MAX_VALUES:
+                problem = f"there are over {MAX_VALUES} values for cloudctl. Check that it is the right file"
+                raise ConfigError(f"{each.origin}: {problem}")
 
     def add_config(self, stack: _Stack) -> None:
         for name, value in self._map(root_key(), stack).items():
@@ -140,15 +152,17 @@ class _Converter:
         if last.is_map:
             return self._map(key, stack)
         if last.is_list:
-            return [self._value(key.child(index), [item]) for index, item in enumerate(last.items())]
+            self.count(items := last.items())
+            return [self._value(key.child(index), [item]) for index, item in enumerate(items)]
         return self._scalar(key, last)
 
     def _map(self, key: ConfigKey, stack: _Stack) -> dict[str, Any]:
-        result = {}
-        for name, inner in _merged(stack).items():
+        result, entries = {}, _merged(stack)
+        self.count(inner[-1] for inner in entries.values())
+        for name, inner in entries.items():
             child, last = key.child(name), inner[-1]
             if key.children and name not in key.children:
-                self.layer.refuse(last.origin, explain_unknown_key(root_key(), key, name), child.path)
+                self.layer.problems.append(unknown_key(root_key(), key, name, last.origin))
             elif changed := [(each.origin, each.key) for each in inner if each.key and _changes(each.key)]:
                 for origin, node in changed:
                     problem = f'Helm reads this key as {key_of(node)}. Write "{excerpt(name)}"'

@@ -1,7 +1,7 @@
 """Merges the settings from the file, cloud.conf and flags, and validates the result."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -67,7 +67,7 @@ class Layer:
             model = schema.model_validate(self.nested(), context=context)
         except ValidationError as error:
             mistakes = explain_validation(root_key(schema), error.errors())
-            located = [ConfigProblem(path, text, self._origin(path, text)) for path, text in mistakes]
+            located = [replace(each, origin=self._origin(each.path, each.text)) for each in mistakes]
             raise refusal(self.problems + located) from None
         if self.problems:
             raise refusal(self.problems)

@@ -7,7 +7,7 @@ import yaml
 from pydantic import BaseModel
 
 from cloudctl.config.document import MAX_DEPTH, TOO_DEEP, line_of, read_document
-from cloudctl.config.explanations import UNQUOTED_TEMPLATE, explain_unknown_key, explain_wrong_shape
+from cloudctl.config.explanations import UNQUOTED_TEMPLATE, explain_wrong_shape, unknown_key
 from cloudctl.config.keys import ConfigKey, root_key
 from cloudctl.config.layers import Layer, Setting
 from cloudctl.config.problems import KeyPath, dotted
@@ -72,7 +72,7 @@ class _Converter:
             child = key.child(name)
             # pydantic skips a section's check for conflicts if it sees an unknown key, so none is passed on.
             if key.children and child.annotation is Any:
-                self._refuse(line, explain_unknown_key(self._root, key, name), child.path)
+                self.layer.problems.append(unknown_key(self._root, key, name, f"{self._file_name}:{line}"))
             elif value.tag != "null" or name not in key.children:
                 yield child, value, line
 

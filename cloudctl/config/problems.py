@@ -2,8 +2,8 @@
 
 import difflib
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 from cloudctl.model.errors import ConfigError
 
@@ -11,6 +11,8 @@ KeyPath = tuple[str | int, ...]
 
 _MAX_SHOWN_PROBLEMS = 30
 _MAX_SHOWN_LENGTH = 80
+# Comparing two words can take the cube of their length. Long names share their start, so the end is kept.
+_MAX_COMPARED_LENGTH = 32
 
 
 @dataclass(frozen=True)
@@ -21,16 +23,20 @@ class ConfigProblem:
     text: str
     # `file:line` or a flag. The schema cannot know it, so `Layer` fills it in.
     origin: str = ""
+    # A fix that takes a search is given apart from the text, so that only problems that are shown pay for it.
+    find_fix: Callable[[], str] | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
-        return ": ".join(part for part in (self.origin, dotted(self.path), self.text) if part)
+        text = f"{self.text}. {self.find_fix()}" if self.find_fix else self.text
+        return ": ".join(part for part in (self.origin, dotted(self.path), text) if part)
 
 
 def refusal(problems: Iterable[ConfigProblem]) -> ConfigError:
     """One error with a line for each problem, in the order of files and lines."""
-    lines = list(dict.fromkeys(map(str, sorted(problems, key=_place))))
-    if len(lines) > _MAX_SHOWN_PROBLEMS:
-        lines[_MAX_SHOWN_PROBLEMS:] = [f"and {len(lines) - _MAX_SHOWN_PROBLEMS} more"]
+    distinct = sorted(dict.fromkeys(problems), key=_place)
+    lines = list(map(str, distinct[:_MAX_SHOWN_PROBLEMS]))
+    if len(distinct) > len(lines):
+        lines.append(f"and {len(distinct) - len(lines)} more")
     return ConfigError("\n".join(lines))
 
 
@@ -61,9 +67,9 @@ def quoted(value: object) -> str:
 def closest(word: str, choices: Iterable[str]) -> str | None:
     """The choice that the word most likely misspells, or None if none is close."""
     by_letters = {_letters(choice): choice for choice in choices}
-    matches = difflib.get_close_matches(_letters(word[:_MAX_SHOWN_LENGTH]), by_letters, n=1, cutoff=0.7)
+    matches = difflib.get_close_matches(_letters(word), by_letters, n=1, cutoff=0.7)
     return by_letters[matches[0]] if matches else None
 
 
 def _letters(word: str) -> str:
-    return word.lower().replace("_", "").replace("-", "")
+    return word.lower().replace("_", "").replace("-", "")[-_MAX_COMPARED_LENGTH:]

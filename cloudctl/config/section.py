@@ -51,7 +51,12 @@ class Section(BaseModel):
             raise ValidationError.from_exception_data(
                 type(self).__name__,
                 [
-                    {"type": "value_error", "loc": each.path, "input": None, "ctx": {"error": each.text}}
+                    {
+                        "type": "value_error",
+                        "loc": each.path,
+                        "input": None,
+                        "ctx": {"error": each.text, "find_fix": each.find_fix},
+                    }
                     for each in conflicts
                 ],
             )

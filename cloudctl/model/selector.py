@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, Self
 
 from cloudctl.model.label_rules import label_key_problem, label_value_problem
@@ -70,6 +71,7 @@ class Selector:
         return not self.requirements or all(each.matches(labels) for each in self.requirements)
 
 
+@lru_cache(maxsize=256)
 def _requirement(term: str) -> Requirement:
     if not term:
         raise ValueError("a comma has no requirement beside it. Remove it")

@@ -1,8 +1,9 @@
 """Rules as the config gives them, and what can be wrong with them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import chain, groupby, islice, pairwise
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, Field
@@ -16,6 +17,7 @@ from cloudctl.tags.templates import MAX_TEMPLATE_LENGTH, Template, TemplateField
 # The fields that a rule may use. One that takes a key has a function that says what is wrong with a key.
 KnownFields = Mapping[str, Callable[[str], str | None] | None]
 COMMON_FIELDS: KnownFields = {"cluster": None, "region": None, "zone": None, "tag": tag_rules.key_problem}
+_MISTAKES_PER_TEMPLATE = 3
 
 TemplateText = Annotated[
     str,
@@ -71,9 +73,9 @@ class Rule(Section):
         if not self.tags:
             yield ConfigProblem(("tags",), "the rule has no tags. Add one, or remove the rule")
         for _, path, template in self.templates():
-            for field in template.fields:
-                if problem := _field_problem(field, self.known_fields):
-                    yield ConfigProblem(path, problem)
+            # A template can hold hundreds of fields, so only its first mistakes are reported.
+            found = (_field_problem(path, each, self.known_fields) for each in dict.fromkeys(template.fields))
+            yield from islice(filter(None, found), _MISTAKES_PER_TEMPLATE)
 
     def _doubts(self) -> Iterator[ConfigProblem]:
         for key, value in self.tags.items():
@@ -83,20 +85,31 @@ class Rule(Section):
                     yield ConfigProblem(("tags", key, "map", entry), text)
 
 
-def _field_problem(field: TemplateField, known: KnownFields) -> str | None:
-    shown = excerpt(str(field))
+def _field_problem(path: KeyPath, field: TemplateField, known: KnownFields) -> ConfigProblem | None:
     if field.name not in known:
-        forms = {name: str(TemplateField(name, "KEY" if check else None)) for name, check in known.items()}
-        if likely := closest(field.name, known):
-            meant = TemplateField(likely, field.key or "KEY") if known[likely] else forms[likely]
-            return f"{shown} is not a field. Did you mean {excerpt(str(meant))}?"
-        return f"{shown} is not a field here. The fields are {', '.join(forms.values())}"
+        text = f"{excerpt(str(field))} is not a field here"
+        return ConfigProblem(path, text, find_fix=lambda: _field_fix(field, known))
     check_key = known[field.name]
-    if check_key is None:
-        return None if field.key is None else f"{shown} takes no key. Write {{{field.name}}}"
-    if not field.key:
-        return f"{shown} needs a key. Write {{{field.name}:KEY}}"
-    return f"in {shown}, {problem}" if (problem := check_key(field.key)) else None
+    if check_key is None and field.key is not None:
+        return ConfigProblem(path, f"{excerpt(str(field))} takes no key. Write {{{field.name}}}")
+    if check_key and not field.key:
+        return ConfigProblem(path, f"{field} needs a key. Write {{{field.name}:KEY}}")
+    if check_key and field.key and (problem := check_key(field.key)):
+        return ConfigProblem(path, f"in {excerpt(str(field))}, {problem}")
+    return None
+
+
+def _field_fix(field: TemplateField, known: KnownFields) -> str:
+    forms = {name: str(TemplateField(name, "KEY" if check else None)) for name, check in known.items()}
+    if likely := closest(field.name, known):
+        meant = TemplateField(likely, field.key or "KEY") if known[likely] else forms[likely]
+        return f"Did you mean {excerpt(str(meant))}?"
+    return f"The fields are {', '.join(forms.values())}"
+
+
+def _reference_fix(named: str, wanted_keys: Collection[str]) -> str:
+    likely = closest(named, wanted_keys)
+    return f"Did you mean {excerpt(likely)}?" if likely else "Add it to a rule"
 
 
 def fields_of(rules: Sequence[Rule]) -> Iterator[tuple[str, KeyPath, TemplateField]]:
@@ -114,12 +127,12 @@ def reference_problems(
     `other_inputs` has the further ways in which a key follows from another: the key, the path, the other key.
     """
     inputs = [(key, path, field.key or "") for key, path, field in fields_of(rules) if field.name == "tag"]
-    for _, path, named in inputs:
-        if named not in wanted_keys:
-            likely = closest(named, wanted_keys)
-            fix = f"Did you mean {excerpt(likely)}?" if likely else "Add it to a rule"
-            yield ConfigProblem(path, f"{quoted(named)} is not a tag that this section writes. {fix}")
-    paths = {(key, named): path for key, path, named in (*other_inputs, *inputs)}
+    for path, uses in groupby(inputs, key=lambda each: each[1]):
+        unknown = (named for _, _, named in uses if named not in wanted_keys)
+        for named in islice(unknown, _MISTAKES_PER_TEMPLATE):
+            text = f"{quoted(named)} is not a tag that this section writes"
+            yield ConfigProblem(path, text, find_fix=partial(_reference_fix, named, wanted_keys))
+    paths = {(key, named): path for key, path, named in chain(other_inputs, inputs) if named in wanted_keys}
     order: TopologicalSorter[str] = TopologicalSorter()
     for key, named in paths:
         order.add(key, named)
@@ -134,11 +147,13 @@ def reference_problems(
         )
 
 
-def too_many_keys(wanted_keys: Collection[str], named_by: str) -> Iterator[ConfigProblem]:
+def too_many_keys(wanted_keys: Collection[str], named_by: str) -> ConfigProblem | None:
+    """The other checks' work grows with the keys, so they wait until this one passes."""
     room = tag_rules.MAX_TAGS - 1  # the ownership marker takes the last place
-    if len(wanted_keys) > room:
-        yield ConfigProblem(
-            (),
-            f"{named_by} name {len(wanted_keys)} tag keys, but EC2 has room for {room} beside the ownership "
-            f"marker. Remove {len(wanted_keys) - room}",
-        )
+    if len(wanted_keys) <= room:
+        return None
+    return ConfigProblem(
+        (),
+        f"{named_by} name {len(wanted_keys)} tag keys, but EC2 has room for {room} beside the ownership "
+        f"marker. Remove {len(wanted_keys) - room}",
+    )

@@ -21,14 +21,14 @@ REFUSED = {
     "a misspelt field": (
         rule('T: "{lable:team}"'),
         4,
-        "rules[0].tags.T: {lable:team} is not a field. Did you mean {label:team}?",
+        "rules[0].tags.T: {lable:team} is not a field here. Did you mean {label:team}?",
     ),
     "a field of volumes": (rule('T: "{storageClass}"'), 4, "The fields are {cluster}, {region}"),
     "a field of Nodes": (rule('T: "{instanceId}"', section="volumeTagging"), 4, "is not a field here"),
     "in a list": (
         rule("T:", "  from:", '  - "{zone}"', '  - "{zome}"'),
         7,
-        "T.from[1]: {zome} is not a field. Did you mean {zone}?",
+        "T.from[1]: {zome} is not a field here. Did you mean {zone}?",
     ),
     "in a default": (
         rule("T:", '  from: "{zone}"', '  default: "{label}"'),

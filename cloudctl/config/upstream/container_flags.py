@@ -1,7 +1,7 @@
 """The flags that a container would start upstream with."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from cloudctl.config.problems import excerpt
@@ -10,7 +10,9 @@ from cloudctl.config.upstream.known_flags import NO_EFFECT
 from cloudctl.config.upstream.manifest import Container
 from cloudctl.model.errors import ConfigError
 
-_REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
+_REFERENCE = re.compile(r"\$\$|\$\(([^)$]*)\)")
+# Both are far beyond any real manifest, and bound the work on a wrong one.
+_MAX_WORDS, _MAX_TEXT = 500, 128 << 10
 # Stands for the $ of a reference that has no value. Unicode keeps this character out of text.
 _UNKNOWN = "\uffff"
 _SHELL = re.compile(r"(?:.*/)?(?:ba|da|a|z)?sh|-[a-z]*c")
@@ -31,17 +33,22 @@ def container_flags(container: Container, replacements: Flags) -> Flags:
 
 def _expanded(container: Container) -> list[str]:
     """As the kubelet does: `$(NAME)` is a variable of `env`, which may use earlier ones, and `$$` is `$`."""
+    if len(container.words) > _MAX_WORDS:
+        raise ConfigError(f"the container has over {_MAX_WORDS} arguments. Check that it is the right file")
     known: dict[str, str] = {}
-    for name, value in container.env:
-        known[name] = f"{_UNKNOWN}({name})" if value is None else _expand(value, known)
-    return [_expand(word, known) for word in container.words]
+    filled_in = 0
 
-
-def _expand(text: str, known: Mapping[str, str]) -> str:
     def value_of(found: re.Match[str]) -> str:
-        return "$" if found[1] is None else known.get(found[1], f"{_UNKNOWN}({found[1]})")
+        nonlocal filled_in
+        value = "$" if found[1] is None else known.get(found[1], f"{_UNKNOWN}({found[1]})")
+        filled_in += len(value)  # variables that repeat each other double at each step
+        if filled_in > _MAX_TEXT:
+            raise ConfigError("its variables expand to over 128 KiB. Give the flags themselves")
+        return value
 
-    return _REFERENCE.sub(value_of, text)
+    for name, value in container.env:
+        known[name] = f"{_UNKNOWN}({name})" if value is None else _REFERENCE.sub(value_of, value)
+    return [_REFERENCE.sub(value_of, word) for word in container.words]
 
 
 def _after_the_program(words: Sequence[str]) -> Sequence[str]:

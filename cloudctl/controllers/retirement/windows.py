@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime, time, timedelta
+from functools import cache
 from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from cloudctl.config import values
-from cloudctl.config.problems import closest, quoted
+from cloudctl.config.problems import ConfigProblem, closest, quoted
 from cloudctl.config.section import Section
 
 Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
@@ -23,14 +24,16 @@ def _time_of_day(text: object) -> object:
     return text
 
 
-def _time_zone(name: str) -> str:
+@cache
+def _time_zones() -> frozenset[str]:
     # "localtime" would mean one zone where the config is checked, and another in the pod.
-    if name != "UTC" and name not in (known := available_timezones() - {"localtime"}):
-        by_city = {each.rpartition("/")[2]: each for each in sorted(known)}
-        likely = closest(name.rpartition("/")[2], by_city)
-        fix = f"Did you mean {by_city[likely]}?" if likely else "Write it like Europe/Berlin"
-        raise ValueError(f"{quoted(name)} is not a time zone. {fix}")
-    return name
+    return frozenset(available_timezones() - {"localtime"})
+
+
+def _time_zone_fix(name: str) -> str:
+    by_city = {each.rpartition("/")[2]: each for each in sorted(_time_zones())}
+    likely = closest(name.rpartition("/")[2], by_city)
+    return f"Did you mean {by_city[likely]}?" if likely else "Write it like Europe/Berlin"
 
 
 TimeOfDay = Annotated[
@@ -44,9 +47,14 @@ class Window(Section):
     )
     start: TimeOfDay = Field(description="When it opens.")
     end: TimeOfDay = Field(description="When it closes. If that is not after `start`, it is on the next day.")
-    time_zone: Annotated[str, AfterValidator(_time_zone)] = Field(
+    time_zone: str = Field(
         default="UTC", description="As in `Europe/Berlin`. The times follow its daylight saving."
     )
+
+    def _conflicts(self) -> Iterator[ConfigProblem]:
+        if self.time_zone != "UTC" and self.time_zone not in _time_zones():
+            text = f"{quoted(self.time_zone)} is not a time zone"
+            yield ConfigProblem(("timeZone",), text, find_fix=lambda: _time_zone_fix(self.time_zone))
 
     def spans_around(self, now: float) -> Iterator[tuple[float, float]]:
         zone = ZoneInfo(self.time_zone)

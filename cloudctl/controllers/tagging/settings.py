@@ -1,6 +1,6 @@
 """The config's `tagging` section."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Annotated, ClassVar
 
@@ -109,18 +109,21 @@ class TaggingConfig(ControllerSection):
         others.update(key for rule in self.rules for key in rule.tags)
         return {key: Wanted(value, "tags", is_default=key in others) for key, value in self.tags.items()}
 
-    def labels_read(self) -> Iterator[tuple[str, KeyPath, str]]:
-        """Each use of a Node label: the tag key that follows from it, the setting's path, and the label."""
-        yield from ((key, ("fromLabels", label), label) for label, key in self.from_labels.items())
+    def labels_read(self) -> Iterator[tuple[Collection[str], KeyPath, str]]:
+        """Each use of a Node label: the tag keys that follow from it, the setting's path, and the label."""
+        yield from (([key], ("fromLabels", label), label) for label, key in self.from_labels.items())
         yield from (
-            (key, path, use.key or "") for key, path, use in fields_of(self.rules) if use.name == "label"
+            ([key], path, use.key or "") for key, path, use in fields_of(self.rules) if use.name == "label"
         )
         for number, rule in enumerate(self.rules):
             path = ("rules", number, "nodeSelector")
-            yield from ((key, path, each.key) for each in rule.selector.requirements for key in rule.tags)
+            labels = dict.fromkeys(each.key for each in rule.selector.requirements)
+            yield from ((rule.tags, path, label) for label in labels)
 
     def _conflicts(self) -> Iterator[ConfigProblem]:
-        yield from too_many_keys(self.wanted_keys, "rules, tags, fromLabels and fromAnnotations")
+        if too_many := too_many_keys(self.wanted_keys, "rules, tags, fromLabels and fromAnnotations"):
+            yield too_many
+            return
         yield from mapping_rules.shared_targets(
             {"fromLabels": self.from_labels, "fromAnnotations": self.from_annotations}
         )
@@ -128,7 +131,10 @@ class TaggingConfig(ControllerSection):
         loops = list(mapping_rules.loops(self.from_labels, self.to_labels))
         tag_of = {} if loops else {label: key for key, label in self.to_labels.items()}
         through_labels = (
-            (key, path, tag_of[label]) for key, path, label in self.labels_read() if label in tag_of
+            (key, path, tag_of[label])
+            for keys, path, label in self.labels_read()
+            if label in tag_of
+            for key in keys
         )
         yield from loops
         yield from reference_problems(self.rules, self.wanted_keys, through_labels)

@@ -69,8 +69,10 @@ class VolumeTaggingConfig(ControllerSection):
         return RuleSet(self.rules)
 
     def _conflicts(self) -> Iterator[ConfigProblem]:
-        yield from too_many_keys(self.wanted_keys, "the rules")
-        yield from reference_problems(self.rules, self.wanted_keys)
+        if too_many := too_many_keys(self.wanted_keys, "the rules"):
+            yield too_many
+        else:
+            yield from reference_problems(self.rules, self.wanted_keys)
 
     def _doubts(self) -> Iterator[ConfigProblem]:
         # Tagging is on by default, so it is easy to assume that this is too.

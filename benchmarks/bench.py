@@ -1,6 +1,7 @@
 """What the rows share: the options, and one stage at a time."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from benchmarks.cloud import Cloud
@@ -22,6 +23,7 @@ class Bench:
         self._servers = ExitStack()
         self._stage: Stage | None = None
         self._purpose = ""
+        self._program: Path | None = None
 
     def scaled(self, count: int, at_least: int = 1) -> int:
         return max(at_least, round(count * self.scale))
@@ -33,7 +35,17 @@ class Bench:
             plane = self._servers.enter_context(ControlPlane(audit_log=True))
             self._stage = Stage(plane, self._servers.enter_context(Cloud()), nodes, ready)
             self._purpose = purpose
+        self._stage.program = self._program
         return self._stage
+
+    @contextmanager
+    def running(self, program: Path | None) -> Iterator[None]:
+        """The stages that are asked for meanwhile start this command as their daemon."""
+        self._program = program
+        try:
+            yield
+        finally:
+            self._program = None
 
     def tagging_stage(self) -> Stage:
         return self.stage("tagging", self.scaled(FLEET))

@@ -1,6 +1,7 @@
 """A process under measurement: cloudctl or a peer."""
 
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +17,8 @@ from cloudctl.sandbox.process import Child
 
 Settings = Mapping[str, Any]
 
+# The API server stamps each Node's creation, so only a short grace period can make a stage's Nodes old.
+OLD: Settings = {"nodeEventualConsistencyGracePeriod": "1s"}
 TAGGING: Settings = {"tagging": {"tags": WANTED_TAGS}}
 PATIENCE = 600.0
 
@@ -48,13 +51,17 @@ def local_environment(cloud: Cloud, kubeconfig: Path) -> dict[str, str]:
 
 
 class Daemon(DaemonProcess):
-    def __init__(self, cloud: Cloud, kubeconfig: Path, settings: Settings, directory: Path) -> None:
+    def __init__(
+        self, cloud: Cloud, kubeconfig: Path, settings: Settings, directory: Path, program: Path | None
+    ) -> None:
         self._cloud = cloud
         self.config_file = directory / "config.yaml"
         write_config(self.config_file, settings)
         environment = local_environment(cloud, kubeconfig)
         self.started = time.time()
-        super().__init__(["--config", str(self.config_file)], environment, directory / "daemon.log")
+        # With this checkout on its path, a release would run this checkout's code.
+        command = ["env", "-u", "PYTHONPATH", str(program)] if program else [sys.executable, "-m", "cloudctl"]
+        super().__init__(["--config", str(self.config_file)], environment, directory / "daemon.log", command)
         self.process = self._child
 
     def wait_until_synced(self) -> float:
@@ -75,9 +82,11 @@ class Daemon(DaemonProcess):
 
 
 @contextmanager
-def run_daemon(cloud: Cloud, kubeconfig: Path, settings: Settings) -> Iterator[Daemon]:
+def run_daemon(
+    cloud: Cloud, kubeconfig: Path, settings: Settings, program: Path | None = None
+) -> Iterator[Daemon]:
     with (
         TemporaryDirectory(prefix="cloudctl-bench-") as directory,
-        Daemon(cloud, kubeconfig, settings, Path(directory)) as daemon,
+        Daemon(cloud, kubeconfig, settings, Path(directory), program) as daemon,
     ):
         yield daemon

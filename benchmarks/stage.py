@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TypeVar
 
 from benchmarks.cloud import Cloud
@@ -43,6 +44,7 @@ class Stage:
         self._fleet_is_old_at = 0.0
         self.register(self.fleet, ready=ready)
         self._run_began = 0.0
+        self.program: Path | None = None  # a release's command, in place of this checkout
 
     def register(self, machines: Iterable[Machine], *, ready: bool = True, initialized: bool = True) -> None:
         def create(machine: Machine) -> None:
@@ -64,7 +66,7 @@ class Stage:
 
     def daemon(self, settings: Settings) -> AbstractContextManager[Daemon]:
         self.begin_run()
-        return run_daemon(self.cloud, self.plane.daemon_kubeconfig, settings)
+        return run_daemon(self.cloud, self.plane.daemon_kubeconfig, settings, self.program)
 
     def api_writes(self) -> list[ApiRequest]:
         """What the contender has tried to write in this run, its Lease and its state apart."""

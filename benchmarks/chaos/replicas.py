@@ -2,6 +2,7 @@
 
 import json
 import mmap
+import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -95,5 +96,6 @@ class Replica:
             launcher.CENSUS_VARIABLE: str(self._census or ""),
         }
         log = self._config.with_name(f"{self.name}-{len(self.lives)}.log")
-        self.process = DaemonProcess(["--config", str(self._config)], environment, log, launcher.__name__)
+        program = sys.executable, "-m", launcher.__name__
+        self.process = DaemonProcess(["--config", str(self._config)], environment, log, program)
         self.lives.append(self.process)

@@ -19,6 +19,7 @@ from benchmarks.rows import (
     upstream_tagging,
     volumes,
 )
+from benchmarks.rows.release import beside_release
 
 
 class Row(NamedTuple):
@@ -31,19 +32,26 @@ class Row(NamedTuple):
 ROWS = {
     "cold": Row(
         "Cold start, 5,000 untagged Nodes",
-        start.cold_start,
+        beside_release(
+            start.cold_start, "until the last is tagged, s", "EC2 calls", "peak RSS, MiB", "CPU, s"
+        ),
         "12.25 s is 1/40 of 490 s, which is computed from EC2's limit for a tagger with one call each. "
         "cloud-provider-aws makes one call each by default, but can batch.",
     ),
     "restart": Row("Restart on the same, all tagged", start.restart),
-    "rest": Row("5,000 Nodes at rest, and a standby", rest.rest),
+    "rest": Row(
+        "5,000 Nodes at rest, and a standby",
+        beside_release(
+            rest.rest, "CPU with audits, % of a core", "one audit: EC2 calls", "peak RSS after an audit, MiB"
+        ),
+    ),
     "one-notice": Row("One Spot notice at a time, among 5,000 Nodes", notices.one_notice),
     "plan": Row("cloudctl plan on 5,000 untagged Nodes", start.plan),
     "new-node": Row(f"New Nodes among 5,000, {new_node.JOINS_PER_SECOND} a second", new_node.new_node),
     "slow": Row(
         "Cold start, 5,000 untagged Nodes, on the slow EC2",
         slow_ec2.cold_start,
-        "The target is relative to the release, so it is judged only with --released.",
+        "The target is relative to version 0.1.0, so it is judged only with --released, and is for that one.",
     ),
     # These two are the last on their stage, because they leave labels on the Nodes.
     "beside-upstream": Row(
@@ -73,7 +81,13 @@ ROWS = {
     "namespace": Row("A Namespace with 1,000 of those volumes changes team", volumes.change_of_team),
     "lifecycle": Row(
         "150 terminated and 150 stopped among 1,000 Nodes",
-        lifecycle.lifecycle,
+        beside_release(
+            lifecycle.lifecycle,
+            "cloudctl: until done, s",
+            "cloudctl: EC2 calls",
+            "cloudctl: EC2 calls a minute at rest",
+            "cloudctl: peak RSS, MiB",
+        ),
         "The targets are relative to the peer, so they are judged only with --peer.",
     ),
     "upstream-lifecycle": Row(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.bench import Bench
-from benchmarks.contender import require, wait_on
+from benchmarks.contender import OLD, require, wait_on
 from benchmarks.figures import Figure, Target
 from benchmarks.peers import NO_API_LIMIT, run_peer
 from benchmarks.procfs import peak_mib
@@ -27,6 +27,7 @@ class Outcome(NamedTuple):
     throttled: int
     mib: float
     calls_a_minute: float | None
+    calls_for_ready: int
 
     def figures(self, who: str) -> list[Figure]:
         at_rest = self.calls_a_minute
@@ -35,6 +36,7 @@ class Outcome(NamedTuple):
             Figure(f"{who}: EC2 calls", self.calls),
             Figure(f"{who}: of which throttled", self.throttled),
             *([] if at_rest is None else [Figure(f"{who}: EC2 calls a minute at rest", at_rest)]),
+            Figure(f"{who}: EC2 calls for Ready Nodes, in the whole run", self.calls_for_ready),
             Figure(f"{who}: peak RSS, MiB", self.mib),
         ]
 
@@ -51,7 +53,7 @@ class Outage:
 
     def under_cloudctl(self) -> Outcome:
         self._restore_nodes()
-        with self._stage.daemon({}) as daemon:
+        with self._stage.daemon(OLD) as daemon:
             return self._measure(daemon.process, daemon.started, with_rest=True)
 
     def under_peer(self, program: Path, api_limit: bool) -> Outcome:
@@ -82,7 +84,11 @@ class Outage:
         require(taints.keys() == {each.name for each in stage.fleet} - terminated, "the wrong Nodes are left")
         tainted = {name for name, keys in taints.items() if SHUTDOWN_TAINT in keys}
         require(tainted == stopped, "the wrong Nodes are tainted")
-        return Outcome(done - started, len(calls), throttled, peak_mib(process.pid), calls_a_minute)
+        ready = {each.instance_id for each in stage.fleet if each.name not in terminated | stopped}
+        looks = sum(
+            not ready.isdisjoint(each.resource_ids) for each in stage.cloud.calls_between(started, math.inf)
+        )
+        return Outcome(done - started, len(calls), throttled, peak_mib(process.pid), calls_a_minute, looks)
 
     def _rate_at_rest(self, process: Child, since: float) -> float:
         """Calls a minute. Over a whole round if one fits, since a fixed window would cut one short."""

@@ -5,7 +5,7 @@ import time
 from typing import NamedTuple
 
 from benchmarks.bench import Bench
-from benchmarks.contender import TAGGING, Daemon, require, run_daemon, wait_on
+from benchmarks.contender import OLD, TAGGING, Daemon, require, run_daemon, wait_on
 from benchmarks.figures import Figure, Target
 from benchmarks.nodes import Machine, heartbeat
 from benchmarks.pacing import paced
@@ -32,10 +32,10 @@ class Window(NamedTuple):
 
 
 def rest(bench: Bench) -> list[Figure]:
-    stage = tagged_stage(bench)
-    with stage.daemon(TAGGING) as leader:
+    stage, settings = tagged_stage(bench), {**TAGGING, **OLD}
+    with stage.daemon(settings) as leader:
         synced = leader.wait_until_synced()
-        with run_daemon(stage.cloud, stage.plane.daemon_kubeconfig, TAGGING) as standby:
+        with run_daemon(stage.cloud, stage.plane.daemon_kubeconfig, settings, stage.program) as standby:
             standby.wait_for_log("standing by")
             wait_until_read(leader, stage)
             leader.wait_until_idle()

@@ -1,21 +1,15 @@
 """A cold start and a mass outage, on an EC2 whose calls take longer the more they return."""
 
-import time
 from collections import defaultdict
 from itertools import pairwise
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from benchmarks.bench import Bench
-from benchmarks.contender import TAGGING, local_environment, require, wait_on, write_config
+from benchmarks.contender import wait_on
 from benchmarks.figures import Figure, Target
 from benchmarks.rows.start import tag_from_cold
-from benchmarks.stage import Stage
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
 from cloudctl.runtime.clock import Clock
-from cloudctl.sandbox.daemon_process import isolated_environment
 from cloudctl.sandbox.ec2 import Call
-from cloudctl.sandbox.process import Child
 
 PERIOD = LifecycleConfig().monitor_period
 PERIODS = 4
@@ -32,33 +26,13 @@ def cold_start(bench: Bench) -> list[Figure]:
         ]
         if not bench.released:
             return figures
-        released = _seconds_of_release(stage, bench.released)
+        with bench.running(bench.released):
+            released = tag_from_cold(bench.tagging_stage()).seconds
     return [
         Figure("times sooner than the release", released / ours.seconds, Target(">=", 4)),
         *figures,
         Figure("the release: until the last is tagged, s", released),
     ]
-
-
-def _seconds_of_release(stage: Stage, program: Path) -> float:
-    cloud = stage.cloud
-    cloud.untag(stage.fleet)
-    stage.begin_run()
-    environment = isolated_environment(local_environment(cloud, stage.plane.daemon_kubeconfig))
-    environment.pop("PYTHONPATH", None)  # or it could run this checkout's code
-    with TemporaryDirectory(prefix="cloudctl-bench-") as directory:
-        config = Path(directory, "config.yaml")
-        write_config(config, TAGGING)
-        started = time.time()
-        process = Child([str(program), "run", "--config", str(config)], Path(directory, "log"), environment)
-        try:
-            wait_on(
-                process, lambda: len(cloud.tagged_at) >= len(stage.fleet), "the tagging of every instance"
-            )
-        finally:
-            process.kill()
-    require(cloud.all_tagged(stage.fleet), "the release left an instance without a wanted tag")
-    return max(cloud.tagged_at.values()) - started
 
 
 def not_ready(bench: Bench) -> list[Figure]:

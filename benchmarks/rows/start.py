@@ -10,7 +10,16 @@ from typing import NamedTuple
 
 from benchmarks.bench import Bench
 from benchmarks.cloud import Cloud
-from benchmarks.contender import PATIENCE, TAGGING, Daemon, local_environment, require, wait_on, write_config
+from benchmarks.contender import (
+    OLD,
+    PATIENCE,
+    TAGGING,
+    Daemon,
+    local_environment,
+    require,
+    wait_on,
+    write_config,
+)
 from benchmarks.figures import Figure, Target
 from benchmarks.nodes import Machine
 from benchmarks.procfs import cpu_seconds, peak_mib
@@ -47,7 +56,7 @@ def cost_of_tagging(daemon: Daemon, cloud: Cloud, fleet: list[Machine]) -> Cost:
 
 def tag_from_cold(stage: Stage) -> Cost:
     stage.cloud.untag(stage.fleet)
-    with stage.daemon(TAGGING) as daemon:
+    with stage.daemon({**TAGGING, **OLD}) as daemon:
         return cost_of_tagging(daemon, stage.cloud, stage.fleet)
 
 
@@ -102,7 +111,7 @@ def plan(bench: Bench) -> list[Figure]:
     environment = isolated_environment(local_environment(stage.cloud, stage.plane.daemon_kubeconfig))
     with TemporaryDirectory(prefix="cloudctl-bench-") as directory:
         config = Path(directory, "config.yaml")
-        write_config(config, TAGGING)
+        write_config(config, {**TAGGING, **OLD})
         command = [sys.executable, "-m", "cloudctl", "plan", "--config", str(config), "-o", "json"]
         started = time.time()
         result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE)

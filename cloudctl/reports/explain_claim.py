@@ -44,7 +44,7 @@ def explain_claim(config: Config, cluster: ClusterView, name: str) -> dict[str, 
     return {
         "claim": name,
         "persistentVolume": volume and volume.name,
-        "storageClass": volume and volume.storage_class,
+        "storageClass": volume and volume.class_with(claim),
         "volumeId": volume and volume.volume_id,
         "tagsWereRead": read is not None,
         "account": fleet.given.account or None,

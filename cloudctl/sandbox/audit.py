@@ -19,6 +19,7 @@ class ApiRequest:
     code: int
     received: float
     answered: float = 0.0
+    is_dry_run: bool = False
 
 
 def audit_policy(admin: str) -> dict[str, Any]:
@@ -62,4 +63,5 @@ def _request(event: dict[str, Any]) -> ApiRequest:
         code=event.get("responseStatus", {}).get("code", 0),
         received=datetime.fromisoformat(event["requestReceivedTimestamp"]).timestamp(),
         answered=datetime.fromisoformat(event["stageTimestamp"]).timestamp(),
+        is_dry_run="dryRun=All" in event["requestURI"],
     )

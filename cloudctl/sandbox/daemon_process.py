@@ -44,11 +44,14 @@ class DaemonProcess:
     """The daemon's port is read from its log, so its config must give JSON logs at level info or debug."""
 
     def __init__(
-        self, arguments: Sequence[str], environment: Mapping[str, str], log: Path, module: str = "cloudctl"
+        self,
+        arguments: Sequence[str],
+        environment: Mapping[str, str],
+        log: Path,
+        program: Sequence[str] = (sys.executable, "-m", "cloudctl"),
     ) -> None:
         self._log = log
-        command = [sys.executable, "-m", module, "run", *arguments]
-        self._child = Child(command, log, isolated_environment(environment))
+        self._child = Child([*program, "run", *arguments], log, isolated_environment(environment))
         self.pid = self._child.pid
         self._port: int | None = None
 

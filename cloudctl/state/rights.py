@@ -23,10 +23,10 @@ def refused_writes(transport: Transport, where: Installation, parts: Iterable[st
     """Why each of these ConfigMaps cannot be written, though RBAC lets this identity write it."""
     for part in parts:
         access = Access("patch", "configmaps", namespace=where.namespace, name=where.config_map(part))
-        if all(is_allowed(transport, each) for each in (access, access._replace(verb="create"))):
-            try:
+        try:
+            if all(is_allowed(transport, each) for each in (access, access._replace(verb="create"))):
                 Documents(transport, where).try_writing(part, open_gate)
-            except NotFound:
-                pass  # there is no such namespace yet
-            except ApiError as error:
-                yield where.unwritable(part, error)
+        except NotFound:
+            pass  # there is no such namespace yet
+        except ApiError as error:
+            yield where.unwritable(part, error)

@@ -5,11 +5,16 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import urllib3
 
 NAMESPACE = "nodes"
+# The command, with the service account's files where a test can put them.
+_PROGRAM = """
+import os, pathlib, cloudctl.cli, cloudctl.kube.credentials
+cloudctl.kube.credentials.SERVICE_ACCOUNT = pathlib.Path(os.environ["HOME"])
+cloudctl.cli.main()
+"""
 
 
 def on_loopback(values):
@@ -43,12 +48,16 @@ class Pod:
         self._spec = workload["spec"]["template"]["spec"]
         (self._container,) = self._spec["containers"]
         self.token = self._cluster.service_account_token(NAMESPACE, self._spec["serviceAccountName"])
+        (self._directory / "token").write_text(self.token)
+        (self._directory / "ca.crt").write_bytes(self._control_plane.certificate.read_bytes())
         self.sync_config()
         self._mount = self._container["volumeMounts"][0]["mountPath"]
         fields = {"metadata.name": self.name, "metadata.namespace": NAMESPACE}
         self._environment = environment | {
             "HOME": str(self._directory),
-            "KUBECONFIG": str(self._control_plane.write_kubeconfig(self.token)),
+            "KUBECONFIG": "",
+            "KUBERNETES_SERVICE_HOST": self._control_plane.address,
+            "KUBERNETES_SERVICE_PORT": str(self._control_plane.port),
             **{e["name"]: fields[e["valueFrom"]["fieldRef"]["fieldPath"]] for e in self._container["env"]},
         }
         command = self._command(self._container["args"])
@@ -77,7 +86,7 @@ class Pod:
 
     def _command(self, arguments):
         arguments = (each.replace(self._mount, str(self._directory)) for each in arguments)
-        return [Path(sys.executable).with_name("cloudctl"), *arguments]
+        return [sys.executable, "-c", _PROGRAM, *arguments]
 
     def sync_config(self):
         name = self._spec["volumes"][0]["configMap"]["name"]

@@ -162,7 +162,7 @@ def test_check_names_each_missing_rbac_verb(cloudctl, control_plane, cluster, jo
     needed = {f"RBAC {each}" for each in api_access(Config.model_validate(EVERYTHING), "kube-system")}
     assert {"RBAC delete nodes", "RBAC update leases cloudctl in kube-system"} < needed
     asked = cloudctl("check", "-o", "json", "--service-account", "kube-system/powerless", config=EVERYTHING)
-    assert not_ok(asked) == dict.fromkeys(needed, "failed") | {"RBAC for the state": "warning"}
+    assert not_ok(asked) == dict.fromkeys(needed, "failed")
     kubeconfig = control_plane.write_kubeconfig(cluster.service_account_token("kube-system", "powerless"))
     as_itself = not_ok(cloudctl("check", "-o", "json", "--kubeconfig", str(kubeconfig), config=EVERYTHING))
     assert {check for check, status in as_itself.items() if status == "failed"} == needed

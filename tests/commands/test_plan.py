@@ -218,9 +218,7 @@ def test_the_commands_and_the_dry_run_send_no_write(cloudctl, daemon, control_pl
 
     requests = [each for each in control_plane.requests("cloudctl") if each.received >= since]
     # An access review is a POST that stores nothing.
-    assert {each.verb for each in requests if each.resource != "selfsubjectaccessreviews"} == {
-        "get",
-        "list",
-        "watch",
-    }
+    real = [each for each in requests if each.resource != "selfsubjectaccessreviews" and not each.is_dry_run]
+    assert {each.verb for each in real} == {"get", "list", "watch"}
+    assert cluster.request("GET", "/api/v1/configmaps?labelSelector=cloudctl/state")["items"] == []
     assert (ec2.writes(), cluster.nodes(), cluster.events()) == ([], before, [])

@@ -17,7 +17,12 @@ from tests.e2e.requirements import why_host_is_unfit
 from tests.e2e.steps import step
 
 _LOCK = "/run/lock/cloudctl-e2e.lock"
-_SCENARIOS = {"install": "tests.e2e.scenario", "upgrade": "tests.e2e.upgrade"}
+# Each has its module, and the release that it starts from.
+_SCENARIOS = {
+    "install": ("tests.e2e.scenario", None),
+    "upgrade": ("tests.e2e.upgrade_paused", "0.2.0"),
+    "upgrade-0.1.0": ("tests.e2e.upgrade", "0.1.0"),
+}
 
 
 def main() -> int:
@@ -65,11 +70,12 @@ def _build_and_test(scenarios: list[str]) -> int:
     for scenario in scenarios:
         isolation.prepare()  # each gets a new cluster
         images.export(images.BASE_IMAGE)
-        images.export(images.IMAGE)
-        if scenario == "upgrade":
-            with step(f"Build the image of the released commit, {images.RELEASED_COMMIT}"):
-                images.build_released()
-        if isolation.run_isolated(_SCENARIOS[scenario]):
+        module, release = _SCENARIOS[scenario]
+        images.export(images.IMAGE, f"localhost/cloudctl:{images.UPGRADE_TAG}" if release else "")
+        if release:
+            with step(f"Build the image of {release}"):
+                images.build_released(release)
+        if isolation.run_isolated(module):
             return 1
     return 0
 

@@ -16,7 +16,9 @@ _RELEASE = "bookworm"  # as in the Dockerfile's default base
 # Its command only sleeps, so it is also the pods' sandbox ("pause") image.
 BASE_IMAGE = f"localhost/cloudctl-base:{_RELEASE}"
 IMAGE = f"localhost/cloudctl:{__version__}"  # the chart's default
-RELEASED_COMMIT, RELEASED_VERSION = "b23f8fd", "0.1.0"
+# Main can bear the last release's version, so an upgrade gives its image another tag.
+UPGRADE_TAG = "next"
+RELEASES = {"0.2.0": "ba1dca2", "0.1.0": "b23f8fd"}
 
 _MOST_ADDED_MB = 80
 _PIP_SETTINGS = ("index-url", "extra-index-url", "trusted-host", "proxy", "cert")
@@ -50,17 +52,18 @@ def build() -> None:
         raise CloudctlError(f"The image may add {_MOST_ADDED_MB} MB to its base. See release/prune.py.")
 
 
-def build_released() -> None:
-    """Unpacks the released commit, and exports its image under the name that its chart expects."""
+def build_released(version: str) -> None:
+    """Unpacks a release, and exports its image under the name that its chart expects."""
+    commit = RELEASES[version]
     RELEASED.mkdir()
-    run("git", "-C", REPOSITORY, "archive", f"--output={WORK / 'released.tar'}", RELEASED_COMMIT)
+    run("git", "-C", REPOSITORY, "archive", f"--output={WORK / 'released.tar'}", commit)
     run("tar", "--extract", f"--file={WORK / 'released.tar'}", f"--directory={RELEASED}")
-    stored = f"localhost/cloudctl-released:{RELEASED_COMMIT}"
+    stored = f"localhost/cloudctl-released:{commit}"
     if _is_stored(stored):
         note("cached")
     else:
         _buildah("build", *_build_options(), f"--tag={stored}", RELEASED)
-    export(stored, f"localhost/cloudctl:{RELEASED_VERSION}")
+    export(stored, f"localhost/cloudctl:{version}")
 
 
 def export(image: str, name: str = "") -> Path:

@@ -36,10 +36,7 @@ def boot_control_nodes(cluster: Testbed) -> None:
 
 
 def install(cluster: Testbed) -> None:
-    cluster.more_config = {
-        "retirement": {"waitForReplacement": True},
-        "interruptions": {"enabled": True, "queueUrl": cluster.queue.url},
-    }
+    cluster.more_config = {"interruptions": {"enabled": True, "queueUrl": cluster.queue.url}}
     cluster.helm("install", FIRST_TAGS)
     for machine in cluster.control_machines:
         # A Node with no providerID is found only among its cluster's instances, so this needs the name.

@@ -54,12 +54,13 @@ class Testbed:
         self.control_plane.start()
         self.api = Cluster(self.control_plane)
         self.chart = CHART
+        self.image_tag = ""  # the chart's default
         self.more_config: dict[str, Object] = {}
 
     def helm(self, verb: str, tags: dict[str, str], *flags: str) -> None:
         """Installs or upgrades the standalone release. It is given neither a cluster name nor a region."""
         values = {
-            "image": {"pullPolicy": "Never"},
+            "image": {"pullPolicy": "Never", "tag": self.image_tag},
             "apiServer": {"host": self.control_plane.address, "port": self.control_plane.port},
             "extraEnv": [{"name": name, "value": value} for name, value in self._pod_environment.items()],
             "config": {
@@ -81,17 +82,17 @@ class Testbed:
         """Runs cloudctl as an engineer who has a kubeconfig and nothing of AWS's."""
         return self._cloudctl(self.control_plane.on_call_kubeconfig(), *arguments)
 
-    def as_admin(self, *arguments: str) -> str:
-        return self._cloudctl(self.control_plane.kubeconfig, *arguments)
+    def as_admin(self, *arguments: str, source: Path = REPOSITORY) -> str:
+        return self._cloudctl(self.control_plane.kubeconfig, *arguments, source=source)
 
-    def _cloudctl(self, kubeconfig: Path, *arguments: str) -> str:
+    def _cloudctl(self, kubeconfig: Path, *arguments: str, source: Path = REPOSITORY) -> str:
         environment = {
             "KUBECONFIG": str(kubeconfig),
             "HOME": str(WORK),
             "AWS_EC2_METADATA_DISABLED": "true",
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        return steps.run(sys.executable, "-m", "cloudctl", *arguments, env=environment)
+        return steps.run(sys.executable, "-m", "cloudctl", *arguments, env=environment, cwd=source)
 
     def kubectl(self, *arguments: object) -> str:
         return self._client("kubectl", *arguments)

@@ -1,14 +1,16 @@
-"""An upgrade of the released commit while it has work under way. It runs inside the namespaces."""
+"""An upgrade of a release while it has work under way. It runs inside the namespaces."""
 
 import json
 from functools import partial
 
+import yaml
+
 from cloudctl import __version__
 from cloudctl.sandbox.cluster import Object
 from tests.e2e import workloads
-from tests.e2e.images import RELEASED_VERSION
+from tests.e2e.images import UPGRADE_TAG
 from tests.e2e.machine import Machine
-from tests.e2e.paths import RELEASED
+from tests.e2e.paths import RELEASED, WORK
 from tests.e2e.scenario import (
     FIRST_TAGS,
     UPGRADED_TAGS,
@@ -25,17 +27,17 @@ STOPPED_TAINTS = {"node.cloudprovider.kubernetes.io/shutdown", "node.kubernetes.
 
 def install_released(cluster: Testbed) -> None:
     cluster.chart = RELEASED / "charts/cloudctl"
-    cluster.more_config = {"lifecycle": {"outOfServiceTaint": True}}
+    cluster.more_config |= {"lifecycle": {"outOfServiceTaint": True}}
     cluster.helm("install", FIRST_TAGS)
     for machine in cluster.control_machines:
         wait_until_initialized(cluster, machine)
         cluster.wait_for(f"The tags of {machine.name}", machine.tags, FIRST_TAGS)
-    _expect_version(cluster, RELEASED_VERSION)
+    _expect_version(cluster, yaml.safe_load((cluster.chart / "Chart.yaml").read_text())["appVersion"])
 
 
 def begin_retirement(cluster: Testbed) -> None:
     api, worker = cluster.api, cluster.busy_worker
-    _join(cluster, worker, with_images=True)
+    join(cluster, worker, with_images=True)
     controls = [machine.name for machine in cluster.control_machines]
     cluster.kubectl("cordon", *controls)  # so that every pod starts on the worker
     workloads.deploy(api, "web", 2)
@@ -50,7 +52,7 @@ def begin_retirement(cluster: Testbed) -> None:
 
 def stop_instance(cluster: Testbed) -> None:
     worker = cluster.young_worker
-    _join(cluster, worker)
+    join(cluster, worker)
     cluster.ec2.set_tags(worker.instance_id, FOREIGN_TAG)
     worker.set_connected(False)
     cluster.ec2.set_state(worker.instance_id, "stopped")
@@ -64,7 +66,10 @@ def stop_instance(cluster: Testbed) -> None:
 def upgrade(cluster: Testbed) -> None:
     before = _kept(cluster)
     cluster.ec2.clear_calls()
-    cluster.chart = CHART
+    # These are the steps in CHANGELOG.md that apply to this config.
+    cluster.chart, cluster.image_tag = CHART, UPGRADE_TAG
+    files = (CHART / "values-standalone.yaml", WORK / "values.json")
+    cluster.as_admin("check", "--offline", *(f"--values={each}" for each in files))
     cluster.helm("upgrade", FIRST_TAGS)
     cluster.kubectl("rollout", "status", "daemonset/cloudctl")
     _expect_version(cluster, __version__)
@@ -73,6 +78,8 @@ def upgrade(cluster: Testbed) -> None:
     turns = partial(cluster.metric, cluster.leader(), "workqueue_work_duration_seconds_count")
     controllers = ("tagging", "lifecycle", "retirement")
     cluster.wait_for("The new controllers have worked", lambda: all(turns(name=each) for each in controllers))
+    ours = partial(cluster.metric, cluster.leader(), "cloudctl_nodes", state="ours")
+    cluster.wait_for("A metric that only this version has", ours, len(cluster.api.nodes()))
     cluster.wait_for("The new leader drains", lambda: "budget web" in cluster.retiring(cluster.busy_worker))
 
     for what, found in _kept(cluster).items():
@@ -116,7 +123,7 @@ def finish_retirement(cluster: Testbed) -> None:
     cluster.as_admin("status", "--exit-code")
 
 
-def _join(cluster: Testbed, worker: Machine, with_images: bool = False) -> None:
+def join(cluster: Testbed, worker: Machine, with_images: bool = False) -> None:
     worker.boot(cluster.control_plane, "--node-labels=team=web", with_images=with_images)
     cluster.wait_for(f"Ready of {worker.name}", partial(cluster.ready, worker), "True")
     wait_until_initialized(cluster, worker)
@@ -130,7 +137,7 @@ def _kept(cluster: Testbed) -> dict[str, object]:
         node, tags = cluster.api.node(machine.name), cluster.ec2.tags(machine.instance_id)
         expect(f"{machine.name} has a marker", any(key.startswith("cloudctl:") for key in tags), True)
         added = _annotation(cluster, machine, "cloudctl/added")
-        added.pop("loadBalancerExclusion", None)  # the released drain sets no such label, and this one does
+        added.pop("loadBalancerExclusion", None)  # the drain of 0.1.0 sets no such label
         kept |= {
             f"The tags and the marker of {machine.name}": tags,
             f"The UID of {machine.name}": node["metadata"]["uid"],

@@ -13,11 +13,14 @@ def added(cluster, name):
     return cluster.node(name)["metadata"].get("annotations", {}).get(ADDED)
 
 
-def test_a_ready_node_is_kept_and_untainted_with_no_ec2_call(start, add, cluster, ec2):
+@pytest.mark.parametrize("old", [False, True], ids=["young", "old, while EC2 fails"])
+def test_a_ready_node_is_kept_and_untainted_with_no_need_of_ec2(start, add, cluster, ec2, old):
     for state in ("running", "stopped", "terminated", None):
         add(state or "missing", state, "True", taints=[{"key": SHUTDOWN, "effect": "NoSchedule"}])
-    start().run_for(60, step=15)
-    assert (len(names(cluster)), ec2.count()) == (4, 0)
+    ec2.faults.fail("DescribeInstances", "UnauthorizedOperation")
+    start(old=old).run_for(60, step=15)
+    assert len(names(cluster)) == 4
+    assert (ec2.count() > 0) == old
     assert [name for name in names(cluster) if SHUTDOWN in cluster.taints(name)] == []
 
 
@@ -104,7 +107,10 @@ def test_a_node_that_changes_after_the_decision_is_kept(start, witness, add, clu
     gate = once(replace if change == "is replaced" else lambda: cluster.set_ready("a", "True"))
     rig = start(gate=gate, confirmPeriod="0s").run_for(10)
     assert gate() == [], "the delete was never tried"
-    assert (names(cluster), cluster.events(), complaints(logs)) == ({"a"}, [], [])
+    assert names(cluster) == {"a"}
+    is_foreign = (state, change) == (None, "turns ready")
+    assert reasons(cluster) == ["ForeignInstance"] * is_foreign
+    assert [each["event"] for each in complaints(logs)] == ["marked as foreign"] * is_foreign
     assert rig.metric("cloudctl_nodes_deleted_total", evidence=state or "not_found") == 0
 
 
@@ -123,7 +129,7 @@ def test_a_refused_delete_is_reported_once_and_tried_again(rig, add, cluster, co
     rbac = "/apis/rbac.authorization.k8s.io/v1"
     metadata = {"name": "lifecycle-no-delete"}
     rules = [
-        {"apiGroups": [""], "resources": ["nodes", "namespaces"], "verbs": ["get", "list"]},
+        {"apiGroups": [""], "resources": ["nodes", "namespaces", "configmaps"], "verbs": ["get", "list"]},
         {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
     ]
     binding = {

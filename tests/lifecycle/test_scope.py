@@ -58,7 +58,9 @@ def test_skipped_nodes_are_never_sent_to_ec2_or_deleted(start, witness, cluster,
     for number, provider_id in enumerate(SKIPPED):
         cluster.add_node(f"n{number}", provider_id, ready="Unknown")
     start(maxMissingDeletions="100%").run_for(60, step=15)
-    assert (len(names(cluster)), ec2.count(), cluster.events()) == (len(SKIPPED), 0, [])
+    assert len(names(cluster)) == len(SKIPPED)
+    assert [call.resource_ids for call in ec2.calls if not call.is_sts] == [(witness,)]
+    assert cluster.events() == []
 
 
 def test_a_node_is_checked_once_it_gets_its_provider_id(start, cluster, ec2):

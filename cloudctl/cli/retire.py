@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from cloudctl.model.node import Node
 
 NODES_SHOWN = 40
+FORCE_PASSES = (
+    "the windows, the cluster's breaker, the pool's breaker and the control-plane rule "
+    "(one at a time, a majority left, the last one replaced)"
+)
 
 
 def retire(
@@ -29,9 +33,7 @@ def retire(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what it would do, and change nothing.")
     ] = False,
-    force: Annotated[
-        bool, typer.Option("--force", help="Go past the windows and the control-plane rule.")
-    ] = False,
+    force: Annotated[bool, typer.Option("--force", help=f"Go past {FORCE_PASSES}.")] = False,
     cancel: Annotated[bool, typer.Option("--cancel", help="Withdraw the request.")] = False,
     continue_: Annotated[
         bool, typer.Option("--continue", help="Stop waiting for the replacements of these Nodes, or of all.")
@@ -104,6 +106,8 @@ def retire(
     # A typo in one name must not leave the others asked.
     if not cancel and (problem := next(filter(None, map(request.why_not_retirable, nodes)), None)):
         raise CloudctlError(problem)
+    if wait and not (cancel or dry_run):
+        inquiries.read_history(transport, name, namespace)  # to fail now, and not once the Node is gone
     warning = None if cancel else inquiries.why_nothing_will_happen(transport, name, namespace)
     if dry_run or (selector is not None and not cancel):
         _show(nodes, "withdraw the request for" if cancel else "ask to drain and terminate", force)
@@ -117,7 +121,9 @@ def retire(
         nodes = [each for each in nodes if _ask(api, each, force, may_be_gone=selector is not None)]
         if not nodes:
             raise CloudctlError("nothing was asked for, since those Nodes are gone")
-    requests = request.Requests(api, nodes, clock, _tell)
+    requests = request.Requests(
+        api, nodes, clock, _tell, partial(inquiries.what_holds, transport, name, namespace)
+    )
     deletion_of = partial(inquiries.was_deleted_by_lifecycle, transport, name, namespace)
     results = requests.cancel(patience if wait else None) if cancel else requests.wait(patience, deletion_of)
     for line in results if cancel or wait else ():
@@ -171,7 +177,7 @@ def _show(nodes: "list[Node]", what: str, force: bool) -> None:
         return ", ".join(["control plane"] * node.is_control_plane + ["asked already"] * is_requested(node))
 
     page = Page()
-    how = ", past the windows and the control-plane rule" if force else ""
+    how = f", past {FORCE_PASSES}" if force else ""
     page.line(f"This would {what} {count(len(nodes), 'Node')}{how}:", "bold")
     # A control-plane Node is the one that must not be overlooked in a long list.
     in_order = sorted(nodes, key=lambda node: (not node.is_control_plane, node.name))

@@ -73,7 +73,8 @@ def test_every_controller_works_with_just_the_printed_policy(cloudctl, config_fi
 
 def test_check_warns_of_retirement_that_waits_for_no_replacement(cloudctl, join):
     join(labels=MAPPED)
-    result = cloudctl("check", "-o", "json", config=EVERYTHING | {"retirement": {"enabled": True}})
+    retirement = {"enabled": True, "waitForReplacement": False}
+    result = cloudctl("check", "-o", "json", config=EVERYTHING | {"retirement": retirement})
     assert (result.status, not_ok(result)) == (0, {"retirement.waitForReplacement": "warning"})
 
 

@@ -4,11 +4,13 @@ import pytest
 
 from cloudctl.model.errors import Unavailable
 from cloudctl.model.timestamps import parse_time
-from tests.retirement.fleet import config, poll
+from tests.retirement.fleet import config
+from tests.retirement.rolls import awaited
 
 pytestmark = pytest.mark.ec2("fast")
 
 SUCCESS = [
+    *("state", "state"),  # the ConfigMap, and the wait for the replacement
     *("node", "status"),  # the cordon and the label for load balancers
     "status",  # the wait for those
     *("eviction", "status"),  # which the budget refuses
@@ -18,7 +20,11 @@ SUCCESS = [
     *("status", "terminate", "status"),
     *("status", "delete"),
 ]
-FAILURE_AND_WITHDRAWAL = ["node", "status", "status", "terminate", "status", "node", "status"]
+FAILURE_AND_WITHDRAWAL = [
+    *("state", "state", "node", "status"),
+    *("status", "terminate", "status"),
+    *("node", "status", "state"),
+]
 DELAY = 10
 
 
@@ -41,8 +47,10 @@ class Saboteur:
         def send_or_strike(method, path, **options):
             if method == "GET" or path.endswith("/events"):
                 return send(method, path, **options)
-            last = path.rpartition("/")[2]
-            kind = last if last in ("status", "eviction") else "node" if method == "PATCH" else "delete"
+            last = path.rpartition("/")[2].removeprefix("cloudctl.")
+            kind = (
+                last if last in ("state", "status", "eviction") else "node" if method == "PATCH" else "delete"
+            )
             return self._write(kind, lambda: send(method, path, **options))
 
         transport.send = send_or_strike
@@ -110,6 +118,7 @@ def test_the_retirement_finishes(rig, fleet, cluster, ec2, fault, nth):
     assert (node.node, node.state, node.terminate_calls) == (None, "terminated", 1)
     assert (len(starts - {None}), stopped) == (1, [{"web"}, {"dns"}])
     assert cluster.request("GET", "/api/v1/pods?fieldSelector=spec.nodeName=" + node.name)["items"] == []
+    assert awaited(saboteur.leader) == [node.name]
     assert saboteur.struck if fault else saboteur.writes == SUCCESS, saboteur.writes
 
 
@@ -125,7 +134,8 @@ def test_a_failure_and_a_withdrawal_leave_no_trace(rig, fleet, ec2, fault, nth):
     assert (node.reason, node.record) == ("Failed", None)
     node.withdraw()
     saboteur.next_pass()
-    poll(saboteur.leader)
+    saboteur.next_pass()
     assert (node.reason, node.annotations, node.state) == (None, {}, "running")
     assert (node.cordoned, node.excluded) == (False, False)
+    assert awaited(saboteur.leader) == []
     assert saboteur.struck if fault else saboteur.writes == FAILURE_AND_WITHDRAWAL

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import pytest
 
-from cloudctl.controllers.retirement.checks import cluster_is_unwell
 from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.controllers.retirement.plan import NodeFacts, plan
 from cloudctl.controllers.retirement.settings import RetirementConfig
@@ -57,6 +56,10 @@ BY_OPERATOR = saved("Draining", cause="operator")
 REPAIR = {"triggers": [Trigger("KernelDeadlock", "condition")]}
 MISSING = {"answer": Missing()}
 UNWELL = {"cluster_unwell": True}
+POOL_UNWELL = {"pool_unwell": True}
+FORCED = {"labels": {LABEL: "force"}}
+NO_WAITS = {"waits_unknown": "malformed"}
+THROTTLED = {"answer": Unknown(Throttled(""))}
 FULL = {"slot_free": False}
 STRANGER = {"holds_slot": False}
 
@@ -71,7 +74,31 @@ CASES = {
     "not Ready, a second short": (not_ready(599), None, None),
     "not Ready long enough": (not_ready(600), "begin", "Draining"),
     "unwell": (EVENT | UNWELL, None, None),
-    "unwell, asked": (ASKED | UNWELL, "begin", "Draining"),
+    "unwell, asked": (ASKED | UNWELL, None, "Queued"),
+    "unwell, forced": (FORCED | UNWELL, "begin", "Draining"),
+    "unwell, asked for one that is down": (ASKED | UNWELL | {"ready": "Unknown"}, "begin", "Draining"),
+    "unwell, asked and drained": (DRAINING | UNWELL, None, "Draining"),
+    "its pool is unwell, asked": (ASKED | POOL_UNWELL, None, "Queued"),
+    "its pool is unwell, forced": (FORCED | POOL_UNWELL, "begin", "Draining"),
+    "its pool is unwell, asked for one that is down": (
+        ASKED | POOL_UNWELL | {"ready": "False"},
+        "begin",
+        "Draining",
+    ),
+    "its pool is unwell, not Ready long enough": (not_ready(600) | POOL_UNWELL, None, None),
+    "its pool is unwell, an event": (EVENT | POOL_UNWELL, "begin", "Draining"),
+    "the waits cannot be read": (ASKED | NO_WAITS, None, "Queued"),
+    "the waits cannot be read, drained": (DRAINING | NO_WAITS, None, "Draining"),
+    "the waits cannot be read, withdrawn": (BY_OPERATOR | NO_WAITS, "withdraw", None),
+    "no answer, withdrawn": (BY_OPERATOR | THROTTLED, "withdraw", None),
+    "no answer, withdrawn, an event may carry on": (BY_OPERATOR | EVENT | THROTTLED, None, None),
+    "no answer, begun for an event": (saved("Draining", cause="maintenance") | THROTTLED, None, None),
+    "no answer, withdrawn long after a call": (
+        saved("Draining", called_ago=900, cause="operator") | THROTTLED,
+        None,
+        None,
+    ),
+    "no answer, withdrawn when it was gone": (shows("Terminated") | THROTTLED, None, "Terminated"),
     "unwell, drained": (EVENT | UNWELL | saved("Draining"), None, "Draining"),
     "unwell past the deadline": (EVENT | UNWELL | saved("Draining", 0), "fail", "Failed"),
     "no slot": (ASKED | FULL, None, "Queued"),
@@ -166,11 +193,3 @@ def test_plan(facts, action, reason):
 def test_each_step_has_its_own_deadline():
     assert planned(ASKED).save == Operation(ID, "Draining", NOW, NOW + 900, cause="operator")
     assert planned(DRAINING).save == Operation(ID, "Terminating", NOW - 100, NOW + 600)
-
-
-@pytest.mark.parametrize(
-    ("ailing", "total", "unwell"), [(1, 1, False), (2, 9, True), (2, 10, False), (21, 100, True)]
-)
-def test_the_cluster_is_unwell_over_a_fifth_and_more_than_one(ailing, total, unwell):
-    nodes = [Node(str(n), "uid", ready="Unknown" if n < ailing else "True") for n in range(total)]
-    assert cluster_is_unwell(nodes) is unwell

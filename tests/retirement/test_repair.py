@@ -7,7 +7,7 @@ import pytest
 
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.fleet import poll
-from tests.retirement.rolls import ended, in_group, in_pool, status
+from tests.retirement.rolls import in_group, in_pool, status
 
 pytestmark = pytest.mark.ec2("fast")
 
@@ -151,19 +151,10 @@ def test_no_repair_starts_in_a_pool_that_is_unwell(lead, fleet, ec2, report, clo
     ec2.impaired[impaired.instance] = {"instance"}
     leader = lead(**AT_ONCE, statusChecksAfter="1m").run_for(120, step=30)
     assert (hung.untouched, impaired.untouched, elsewhere.state) == (True, True, "terminated")
-    assert "gpu are unhealthy that no repair starts there" in status(leader, cloudctl)[0][hung.name]
+    assert "gpu are unhealthy that its breaker has tripped" in status(leader, cloudctl)[0][hung.name]
     del ec2.impaired[impaired.instance]
     leader.run_for(120, step=30)
     assert (hung.state, impaired.untouched) == ("terminated", True)
-
-
-@pytest.mark.parametrize(("settings", "repaired"), [(AT_ONCE, 2), ({"poolLabel": "team"}, 0)])
-def test_not_ready_after_heeds_pools_only_with_a_pool_label(lead, fleet, settings, repaired):
-    nodes = [fleet.add(ready="Unknown", **in_pool("gpu")) for _ in range(2)]
-    for _ in range(8):
-        fleet.add(**in_pool("web"))
-    lead(**settings, notReadyAfter="1m").run_for(120, step=30)
-    assert len(ended(nodes)) == repaired
 
 
 @pytest.mark.parametrize("victim_has_node", [False, True])

@@ -5,7 +5,8 @@ import pytest
 
 from cloudctl.controllers.retirement.checks import control_plane_objection
 from cloudctl.controllers.retirement.pools import pool_of
-from cloudctl.controllers.retirement.replacements import MAX_KNOWN, Waits, new_wait, outlooks
+from cloudctl.controllers.retirement.replacements import MAX_KNOWN, WAITS, Waits, new_wait, outlooks
+from cloudctl.model.errors import Denied
 from cloudctl.model.instance import Instance
 from cloudctl.model.node import Node
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
@@ -54,7 +55,7 @@ def test_the_control_plane_rule(role, others, objection):
     assert objection in found if objection else found is None
 
 
-def test_control_plane_nodes_go_one_at_a_time_and_keep_a_majority(lead, fleet, cluster):
+def test_control_plane_nodes_go_one_at_a_time_and_keep_a_majority(lead, fleet, cluster, cloudctl):
     nodes = [fleet.add(asked=True, labels=CONTROL_PLANE) for _ in range(3)]
     leader = poll(lead(maxConcurrent=3), 3)
     leader = poll(lead(after=leader, maxConcurrent=3), 3)
@@ -64,6 +65,9 @@ def test_control_plane_nodes_go_one_at_a_time_and_keep_a_majority(lead, fleet, c
 
     cluster.delete_node(first.name)
     new = fleet.add(labels=CONTROL_PLANE, ready="False")
+    poll(leader, 2)
+    assert all("has not been replaced" in node.message for node in rest)
+    cloudctl("retire", "--continue")
     poll(leader, 2)
     assert all("only 1 of the 3 control-plane Nodes" in node.message for node in rest)
     cluster.set_ready(new.name, "True")
@@ -163,7 +167,8 @@ def test_a_replacement_is_remembered_only_while_it_could_count_again():
         joined("x", 101),
     )
     waits = waits.without(["a"], new)
-    assert (replacing(waits, [*OLD, new]), waits.without(["b"])) == ([None], Waits())
+    assert replacing(waits, [*OLD, new]) == [None]
+    assert waits.without(["b"]).used == {}
 
 
 def test_replacements_that_turn_ready_out_of_order_free_every_slot():
@@ -279,22 +284,46 @@ def test_a_roll_goes_on_once_the_waits_are_mended(lead, fleet, cluster, new_lead
     assert len(ended(nodes)) == 2
 
 
-@pytest.mark.parametrize("may_read", [False, True])
-def test_nothing_begins_without_the_right_to_store_its_wait(rig, fleet, identity, logs, may_read):
+def test_nothing_begins_without_the_right_to_store_its_wait(rig, fleet, identity, logs):
     """A wait that is only in memory would end with its leader, whose own pod a roll evicts."""
     resources = ["nodes", "nodes/status", "pods", "pods/eviction", "events", "namespaces"]
     rules = [{"apiGroups": [""], "resources": resources, "verbs": ["*"]}]
-    rules += [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}] * may_read
+    rules += [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}]
     kubeconfig, node = identity(rules), fleet.add(asked=True)
-    poll(rig(config(waitForReplacement=True), kubeconfig=kubeconfig), 2)
-    assert (node.cordoned, node.state) == (False, "running")
-    assert "replacements.json" in (str(logs) if may_read else node.message)
     poll(rig(config(), kubeconfig=kubeconfig), 2)
-    assert node.state == "terminated"
+    assert node.untouched
+    assert "cannot write ConfigMap cloudctl.state" in str(logs)
+
+
+@pytest.mark.parametrize("another_is_asked", [False, True])
+def test_a_wait_outlasts_a_refused_read(rig, lead, fleet, cluster, cloudctl, monkeypatch, another_is_asked):
+    node = fleet.add(asked=True)
+    other = fleet.add()
+    first = poll(lead())
+    cluster.delete_node(node.name)
+    leader = rig(config(), clock=first.clock)
+    read = leader.given.state.read
+
+    def refuse_waits(document):
+        if document is WAITS:
+            raise Denied("the server is starting")
+        return read(document)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(leader.given.state, "read", refuse_waits)
+        other.ask(str(another_is_asked))
+        poll(leader)
+        assert not other.cordoned
+    assert status(poll(leader), cloudctl)[0][node.name].startswith("Replacing")
 
 
 @pytest.mark.parametrize(
-    ("settings", "warns"), [({}, True), ({"waitForReplacement": True}, False), ({"enabled": False}, False)]
+    ("settings", "warns"),
+    [
+        ({}, False),
+        ({"waitForReplacement": False}, True),
+        ({"enabled": False, "waitForReplacement": False}, False),
+    ],
 )
 def test_check_warns_of_retirement_that_waits_for_no_replacement(cloudctl, settings, warns):
     result = cloudctl("check", "--offline", config=config(**settings))

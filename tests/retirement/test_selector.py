@@ -5,6 +5,7 @@ import io
 
 import pytest
 
+from cloudctl.cli.retire import FORCE_PASSES
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.fleet import LABEL, poll
 from tests.retirement.rolls import CONTROL_PLANE, NODEGROUP, awaited, ended, in_pool, window_in
@@ -73,7 +74,7 @@ def test_the_list_marks_what_needs_a_second_look(retire, fleet, cluster, monkeyp
     fleet.add(name="ignored", annotations={"cloudctl/ignore": "true"}, **in_pool("web"))
     cluster.add_node("metal", "k3s://metal", **in_pool("web"))
     result = retire(*WEB, "--dry-run", "--force")
-    assert "3 Nodes, past the windows and the control-plane rule:" in result.words
+    assert f"3 Nodes, past {FORCE_PASSES}:" in result.words
     assert result.words.endswith("z True control plane a True asked already ... and 1 more")
     assert [f"left out: {name} " in result.err for name in ("ignored", "metal")] == [True, True]
 

@@ -16,11 +16,11 @@ def test_the_limit_holds_across_restarts_until_all_are_retired(lead, fleet):
     nodes = [fleet.add(asked=True) for _ in range(3)]
     for number, node in enumerate(nodes):
         node.add_pod(f"web-{number}")
-    leader = lead(maxConcurrent=2)
+    leader = lead(maxConcurrent=2, waitForReplacement=False)
     for _ in range(6):
         assert sum(node.record is not None for node in nodes) <= 2
         fleet.stop_evicted_pods()
-        leader = lead(after=leader, maxConcurrent=2)
+        leader = lead(after=leader, maxConcurrent=2, waitForReplacement=False)
     poll(leader, 2)
     assert reasons(nodes) == ["Terminated"] * 3
 
@@ -80,7 +80,7 @@ def test_a_written_record_does_not_block_the_queue(lead, fleet):
 def test_preview_decides_as_the_daemon_would_and_writes_nothing(rig, fleet):
     first, second = sorted((fleet.add(asked=True) for _ in range(2)), key=lambda node: node.name)
     idle, ignored = fleet.add(), fleet.add(asked=True, annotations={"cloudctl/ignore": "true"})
-    leader = rig(config())
+    leader = rig(config(waitForReplacement=False))  # a wait would be a second decision about its Node
 
     def preview(*members):
         decisions = leader.preview("retirement")
@@ -152,7 +152,7 @@ def test_a_holder_that_is_deleted_just_as_a_new_leader_starts_frees_its_slot(
     for node in (holder, waiting):
         node.add_pod(f"on-{node.instance}")
     holder.ask()
-    first = rig(config()).settle()
+    first = rig(config(waitForReplacement=False)).settle()
     waiting.ask()
     start = RetirementController.start
 
@@ -162,7 +162,7 @@ def test_a_holder_that_is_deleted_just_as_a_new_leader_starts_frees_its_slot(
         controller._wakes._informer.relist()
 
     monkeypatch.setattr(RetirementController, "start", start_then_lose_the_holder)
-    poll(rig(config(), clock=first.clock))
+    poll(rig(config(waitForReplacement=False), clock=first.clock))
     assert waiting.reason == "Draining"
 
 

@@ -129,10 +129,11 @@ def test_some_nodes_are_retired_only_when_an_operator_asks(lead, fleet, cluster,
 
 def test_automatic_retirement_stands_still_while_much_of_the_cluster_is_not_ready(lead, fleet, cluster):
     ailing = [fleet.add(ready="Unknown") for _ in range(2)]
-    asked = fleet.add(asked=True)
-    leader = lead(notReadyAfter="1m").run_for(300, step=100)
+    forced = fleet.add()
+    forced.ask("force")
+    leader = lead(notReadyAfter="1m", maxConcurrent=2).run_for(300, step=100)
     assert all(node.untouched for node in ailing)
-    assert asked.state == "terminated"
+    assert forced.state == "terminated"
     cluster.set_ready(ailing[0].name, "True")
     poll(leader, 2)
     assert [node.state for node in ailing] == ["running", "terminated"]

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from cloudctl.controllers.retirement.inquiries import was_deleted_by_lifecycle
+from cloudctl.controllers.retirement.inquiries import was_deleted_by_lifecycle, what_holds
 from cloudctl.controllers.retirement.request import Requests
 from cloudctl.model.errors import CloudctlError, WriteRefused
 from tests.retirement.fleet import poll
@@ -22,10 +22,11 @@ class Command:
 
         def sleep(seconds):
             clock.advance(5)
-            leader.run_for(5)
+            leader.run_for(5).publish()
 
         clock.sleep = sleep
-        self._requests = Requests(api, [api.get(member.name)], clock, self.lines.append)
+        holds = partial(what_holds, leader.given.transport, None, None)
+        self._requests = Requests(api, [api.get(member.name)], clock, self.lines.append, holds)
         self._deletion_of = partial(was_deleted_by_lifecycle, leader.given.transport, None, None)
 
     def wait(self):

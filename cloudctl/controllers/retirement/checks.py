@@ -8,27 +8,26 @@ from cloudctl.model.instance import Instance
 from cloudctl.model.node import Node
 from cloudctl.model.tag_rules import clusters_named
 
-UNWELL_SHARE = 0.2
-
-
-def is_unwell(unhealthy: int, total: int) -> bool:
-    """When many Nodes fail at once, the cause is one that terminating them would not fix."""
-    return unhealthy > max(1, UNWELL_SHARE * total)
-
-
-def cluster_is_unwell(nodes: Sequence[Node]) -> bool:
-    return is_unwell(sum(not node.is_ready for node in nodes), len(nodes))
-
 
 def control_plane_objection(
-    node: Node, others: Sequence[Node], retiring: Collection[str], is_under_way: bool
+    node: Node,
+    others: Sequence[Node],
+    retiring: Collection[str],
+    is_under_way: bool,
+    unreplaced: Sequence[str] = (),
 ) -> str | None:
-    """`others` are the other control-plane Nodes, and `retiring` the names of those on their way out."""
+    """`others` are the other control-plane Nodes, and `retiring` the names of those on their way out.
+
+    A deleted Node would shrink the whole of which a majority is taken. So `unreplaced` names those whose
+    replacements are awaited.
+    """
     if not node.is_control_plane:
         return None
     # Two can be under way after a --force or an upgrade. They must not wait for each other.
     if (busy := [each.name for each in others if each.name in retiring]) and not is_under_way:
         return f"control-plane Nodes retire one at a time, and {busy[0]} is not gone yet"
+    if unreplaced and not is_under_way:
+        return f"control-plane Nodes retire one at a time, and {unreplaced[0]} has not been replaced yet"
     for role in sorted(node.control_plane_roles):
         peers = [each for each in others if role in each.control_plane_roles]
         ready = sum(each.is_ready and not each.deleting and each.name not in retiring for each in peers)

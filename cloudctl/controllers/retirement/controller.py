@@ -5,18 +5,19 @@ queues the Node again.
 """
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from cloudctl.controllers.hints import Hints
-from cloudctl.controllers.retirement.batch import BatchFacts, Fleet, Idle, KeyPlan, Turn, plan_batch
+from cloudctl.controllers.retirement.batch import STRANDED, BatchFacts, Idle, KeyPlan, Turn, plan_batch
+from cloudctl.controllers.retirement.breaker_watch import BreakerReader, BreakerWatch
 from cloudctl.controllers.retirement.decisions import decisions_of
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
 from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.controllers.retirement.plan import Action, has_traces, waiting_for_trigger
 from cloudctl.controllers.retirement.reader import FactReader
-from cloudctl.controllers.retirement.replacements import Outlook, Replacements, new_wait
+from cloudctl.controllers.retirement.replacements import Outlook, Replacements, Waits, new_wait
 from cloudctl.controllers.retirement.slots import Progress, Slots
 from cloudctl.controllers.retirement.steps import Steps
 from cloudctl.controllers.retirement.triggers import is_requested
@@ -25,7 +26,7 @@ from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.kube.informers import Informers
 from cloudctl.model.decision import Decision
 from cloudctl.model.durations import format_duration
-from cloudctl.model.errors import ApiError, Unauthenticated, UnreadableState
+from cloudctl.model.errors import ApiError, CloudctlError, Conflict, Denied, Unauthenticated, UnreadableState
 from cloudctl.model.node import Node
 from cloudctl.model.notes import Notes
 from cloudctl.model.provider_id import Skip
@@ -60,6 +61,7 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
         reader: FactReader,
         watchlist: Watchlist,
         replacements: Replacements,
+        breakers: BreakerReader,
         steps: Steps,
         history: History,
         hints: Hints,
@@ -70,6 +72,7 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
         self._reader = reader
         self._watchlist = watchlist
         self._replacements = replacements
+        self._breakers = breakers
         self._steps = steps
         self._history = history
         self._metrics = metrics
@@ -87,7 +90,10 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
         self._slots.inherit(self._nodes.all(), at.scope)
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
-        return self._wakes.sources(queue, live)
+        return [
+            *self._wakes.sources(queue, live),
+            BreakerWatch(queue, live, self._breakers, self._metrics.breakers),
+        ]
 
     def notes(self) -> Notes:
         # The list may be cut short, so whatever holds a slot comes first.
@@ -103,6 +109,10 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
             | {name: line for name, line in lines.items() if name not in waiting}
         )
         problems = [f"{name} has failed: {why}" for name, (stage, why) in stages.items() if stage == "Failed"]
+        if any(progress.waits_for_slot for _, progress in known):
+            problems += (
+                f"{name} holds others up: {why}" for name, (stage, why) in stages.items() if stage == STRANDED
+            )
         problems += (
             f"{name} has not been replaced within {format_duration(REPLACEMENT_OVERDUE)}. To go on without: "
             "cloudctl retire --continue"
@@ -120,8 +130,11 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
             node = self._nodes.get(key)
             if key in progress and (node is None or node.uid != progress[key].node.uid):
                 deleted[key] = progress.pop(key)
-            if node is None or isinstance(named := at.scope.instance_of(node), Skip):
-                idle[key] = Idle(node)
+            if node is None:
+                idle[key] = Idle(None)
+                continue
+            if isinstance(named := at.scope.instance_of(node), Skip):
+                idle[key] = Idle(node, out_of_scope=named.reason)
                 continue
             triggers = self._watchlist.triggers(node, named.instance_id, at)
             first = min(triggers, key=lambda each: each.due, default=None)
@@ -133,8 +146,7 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
             else:
                 idle[key] = Idle(node, first)
         holders = {name for name, each in progress.items() if each.holds_slot}
-        needs_fleet = due or at.config.retirement.wait_for_replacement
-        fleet = self._reader.fleet(at) if needs_fleet else Fleet()
+        fleet = self._reader.fleet(at, any_is_due=bool(due))
         return BatchFacts(list(self._reader.read(due, holders, at)), idle, progress, deleted, fleet)
 
     def plan(self, seen: BatchFacts, at: Snapshot) -> dict[str, KeyPlan]:
@@ -144,19 +156,32 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
         period = at.config.retirement.poll_period
         holders = self._holders()
         outcomes: dict[str, Outcome] = {}
+        self._forget([key for key in keys if key not in plans], at)
         for key, planned in plans.items():
             turn = planned.turn
-            self._slots.put(key, turn.progress if turn else None)
+            self._slots.put(key, turn.progress if turn else planned.stranded)
             self._note_waiting(key, planned, at)
             if turn and turn.plan.error:
                 outcomes[key] = Retry(turn.plan.error, at_most=period)
-            elif planned.waits or turn:
+            elif planned.waits or turn or planned.stranded:
                 outcomes[key] = NextTick(min(BUSY_PERIOD, period) if planned.waits else period)
             elif planned.coming:
                 outcomes[key] = After(planned.coming.due - at.now)
         if holders - self._holders():
             self._wakes.slot_freed.set()
         return outcomes
+
+    def _forget(self, keys: list[str], at: Snapshot) -> None:
+        """While retirement is off, nothing keeps these up to date. A half-drained Node still has its slot."""
+        known = self._slots.all()
+        for key in keys:
+            with self._lock:
+                self._waiting.pop(key, None)
+            if (progress := known.get(key)) and progress.holds_slot:
+                stall = progress.stall.after("retirement was switched off", at.now)
+                self._slots.put(key, replace(progress, stage=None, stall=stall))
+            else:
+                self._slots.put(key, None)
 
     def _holders(self) -> set[str]:
         return {name for name, each in self._slots.all().items() if each.holds_slot}
@@ -191,32 +216,53 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
                 elif turn and not turn.plan.error:
                     progress, outcomes[key] = self._take(turn, at, has_waits=bool(planned.waits))
                     slot_freed |= turn.progress.holds_slot and not (progress and progress.holds_slot)
-            except ApiError as error:
+            except (ApiError, UnreadableState) as error:
+                self._note_failed_step(key, error, at)
                 outcomes[key] = Retry(error, at_most=at.config.retirement.poll_period)
         if slot_freed:
             self._wakes.slot_freed.set()
         return outcomes
 
+    def _note_failed_step(self, key: str, error: CloudctlError, at: Snapshot) -> None:
+        """Else `status` would show the step as taken. A conflict is settled by the very next pass."""
+        if (progress := self._slots.all().get(key)) and not isinstance(error, Conflict):
+            why = f"its next step failed: {error}"
+            stage = (progress.operation.step if progress.operation else "Waiting", why)
+            self._slots.put(key, replace(progress, stage=stage, stall=progress.stall.after(why, at.now)))
+
     def _on_deletion(self, node: Node, operation: Operation, at: Snapshot) -> None:
         """Lifecycle can delete the Node before we see that its instance is gone, which ends the operation."""
-        was_called = operation.step == "Terminating" or operation.called is not None
-        ending: Action = "finish" if was_called else "withdraw"
+        ending: Action = "finish" if operation.was_called else "withdraw"
         self._steps.report_deletion(node, operation.instance_id, ending)
         self._count(operation, _ENDINGS[ending], at)
         self._history.add(node, operation.instance_id, _HISTORY_ACTIONS[ending], "the Node is gone")
 
     def _end_wait(self, outlook: Outlook) -> None:
         wait = outlook.wait
-        self._replacements.change(lambda waits: waits.without([wait.uid], outlook.replacement))
+        self._change_waits(lambda waits: waits.without([wait.uid], outlook.replacement))
         if outlook.replacement:
             self._history.add(Node(wait.node, wait.uid), wait.instance_id, "replaced", outlook.reason)
+
+    def _store_wait(self, turn: Turn, pool: str, at: Snapshot) -> None:
+        """It is saved before the step, so that no crash can leave a retirement that waits for nothing."""
+        nodes, operation = self._nodes.all(), turn.progress.operation
+        if operation and operation.was_called:
+            # A Node that has joined since the call may be the replacement.
+            called = operation.called or operation.deadline - at.config.retirement.terminate_timeout
+            nodes = [each for each in nodes if each.created <= called]
+        wait = new_wait(turn.node, turn.instance_id, pool, nodes, at.now)
+        begins = turn.plan.action == "begin" and not turn.held_slot
+        self._change_waits(lambda waits: waits.plus(wait) if begins else waits.completed_by(wait))
+
+    def _change_waits(self, change: Callable[[Waits], Waits]) -> None:
+        existing = {node.uid for node in self._nodes.all()}
+        self._replacements.change(lambda waits: change(waits).with_over_only(existing))
 
     def _take(self, turn: Turn, at: Snapshot, has_waits: bool) -> tuple[Progress | None, Outcome]:
         node, instance_id, _, progress, awaited_pool, _ = turn
         if awaited_pool is not None:
-            # It is saved before the cordon, so that no crash can leave a retirement that waits for nothing.
-            wait = new_wait(node, instance_id, awaited_pool, self._nodes.all(), at.now)
-            self._replacements.change(lambda waits: waits.plus(wait))
+            self._store_wait(turn, awaited_pool, at)
+            has_waits = True
 
         def on_call(operation: Operation, reason: str) -> None:
             self._slots.put(node.name, replace(turn.progress, operation=operation))
@@ -257,6 +303,8 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
 
     def keys_to_preview(self, at: Snapshot) -> PreviewKeys:
         settings, nodes = at.config.retirement, self._nodes.all()
+        for node in nodes:
+            self._watchlist.note_node(node, at.now)
         # `explain` works without credentials, and says that EC2 was not asked.
         with suppress(*[Unauthenticated] if at.only_about else ()):
             if settings.scheduled_events:
@@ -264,12 +312,8 @@ class RetirementController(Controller[BatchFacts, KeyPlan]):
             if settings.status_checks_after:
                 self._wakes.scan_status_checks(at)
         names = [node.name for node in nodes if at.scope.covers(node)]
-        with suppress(UnreadableState):  # the plan says so
-            names += (
-                (each.node for each in self._replacements.read().waits)
-                if settings.wait_for_replacement
-                else ()
-            )
+        with suppress(Denied, UnreadableState):  # the plan says so
+            names += (each.node for each in self._replacements.read().in_force(settings).waits)
         # The Nodes share the slots, so all are planned, and in one batch.
         return PreviewKeys([list(dict.fromkeys(names))], at.scope.left_out(nodes))
 

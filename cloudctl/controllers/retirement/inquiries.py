@@ -4,16 +4,19 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from cloudctl.controllers.retirement.replacements import WAITS, Wait, Waits
-from cloudctl.kube.events import DELETING_NODE, events_about
-from cloudctl.kube.node_cache import named_instance
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import ApiError, CloudctlError, Denied, UnreadableState
 from cloudctl.model.node import Node
 from cloudctl.runtime.gate import open_gate
 from cloudctl.state.discovery import installations
 from cloudctl.state.documents import Documents
-from cloudctl.state.history import HISTORY
+from cloudctl.state.history import HISTORY, Entry
 from cloudctl.state.pause import read_pause
+from cloudctl.state.status import Status
+
+
+def _retires(status: Status) -> bool:
+    return any(each.name == "retirement" for each in status.controllers)
 
 
 def why_nothing_will_happen(transport: Transport, name: str | None, namespace: str | None) -> str | None:
@@ -22,11 +25,7 @@ def why_nothing_will_happen(transport: Transport, name: str | None, namespace: s
     with suppress(ApiError):
         found, now = installations(transport, name, namespace), transport.server_now()
         running = {where: status for where, status in found.items() if status and status.is_fresh(now)}
-        able = [
-            where
-            for where, status in running.items()
-            if any(each.name == "retirement" for each in status.controllers)
-        ]
+        able = [where for where, status in running.items() if _retires(status)]
         if not running:
             return f"no running daemon publishes a status, so none is known to have retirement on. {stands}"
         if not able:
@@ -36,22 +35,47 @@ def why_nothing_will_happen(transport: Transport, name: str | None, namespace: s
     return None
 
 
+def what_holds(transport: Transport, name: str | None, namespace: str | None, node: Node) -> str | None:
+    """The daemon does not write to a Node while a read fails, so only its status has that cause."""
+    with suppress(ApiError):
+        now = transport.server_now()
+        for where, status in installations(transport, name, namespace).items():
+            if not (status and status.is_fresh(now) and _retires(status)):
+                continue
+            pause = read_pause(Documents(transport, where).read, now)[1]
+            if pause and pause.stops_all:
+                return f"{where} is paused, so nothing happens until `cloudctl resume`"
+            if note := next((each.reason for each in status.retiring if each.node == node.name), None):
+                return f"the daemon says: {note}"
+    return None
+
+
+def read_history(transport: Transport, name: str | None, namespace: str | None) -> list[Entry]:
+    """That of every installation whose history can be read. It raises if there is none."""
+    entries: list[Entry] = []
+    errors = []
+    found = installations(transport, name, namespace)
+    for where in found:
+        try:
+            history = Documents(transport, where).read(HISTORY)
+            entries += history.entries if history else ()
+        except Denied:
+            errors.append(
+                f"you may not get the ConfigMap {where.config_map(HISTORY.part)} in {where.namespace}. "
+                "Ask for that right"
+            )
+        except UnreadableState as error:
+            errors.append(str(error))
+    if len(errors) == len(found):
+        raise CloudctlError(f"--wait needs the history to tell who deleted a Node, and {errors[0]}")
+    return entries
+
+
 def was_deleted_by_lifecycle(
     transport: Transport, name: str | None, namespace: str | None, node: Node
-) -> bool | None:
-    """None if we may read neither the Events nor the history."""
-    answer = None
-    with suppress(Denied):
-        events = events_about(transport, Node.kind, name=node.name, reason=DELETING_NODE)
-        # Other controllers use the same reason, but only our message starts with the instance.
-        ours = (each for each in events if each.message.startswith(f"{named_instance(node)}: "))
-        answer = any(not each.is_of_another(node) for each in ours)
-    for where in () if answer else installations(transport, name, namespace):
-        with suppress(Denied, UnreadableState):
-            history = Documents(transport, where).read(HISTORY)
-            entries = history.entries if history else ()
-            answer = bool(answer) or any((each.uid, each.action) == (node.uid, "delete") for each in entries)
-    return answer
+) -> bool:
+    entries = read_history(transport, name, namespace)
+    return any((each.uid, each.action) == (node.uid, "delete") for each in entries)
 
 
 def stop_waiting(documents: Documents, names: Collection[str], dry_run: bool) -> list[Wait]:

@@ -6,6 +6,7 @@ from cloudctl.runtime.telemetry import LONG_SECONDS, Metrics
 class RetirementMetrics:
     def __init__(self, metrics: Metrics) -> None:
         self.ended = metrics.counter("cloudctl_retirements_total", "Retirement operations ended.", "outcome")
+        self.breakers = metrics.gauge("cloudctl_breakers_tripped", "Retirement's breakers that are tripped.")
         self.duration = metrics.histogram(
             "cloudctl_retirement_duration_seconds",
             "Duration of retirement operations.",

@@ -32,6 +32,11 @@ class Operation:
     # Of the trigger that began it. Older versions did not save that.
     cause: str | None = None
 
+    @property
+    def was_called(self) -> bool:
+        """Whether a terminate call has been made, or may have been."""
+        return self.step == "Terminating" or self.called is not None
+
     def may_be_for(self, cause: str) -> bool:
         return self.cause in (None, cause)
 

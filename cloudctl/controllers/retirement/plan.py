@@ -13,6 +13,7 @@ from cloudctl.controllers.retirement.checks import refusal
 from cloudctl.controllers.retirement.condition import REFUSED
 from cloudctl.controllers.retirement.operation import Operation, Unusable, saved_operation
 from cloudctl.controllers.retirement.settings import RetirementConfig
+from cloudctl.controllers.retirement.stall import Stall, why_timed_out
 from cloudctl.controllers.retirement.triggers import (
     BY_OPERATOR,
     Trigger,
@@ -55,10 +56,13 @@ class NodeFacts:
     holds_slot: bool = False
     slot_free: bool = True
     no_slot_because: str = ""
+    # The retirement needs a stored wait for its replacement, and why those cannot be read.
+    waits_unknown: str = ""
     backing_off: bool = False
     # EC2 has said "terminated", which is final whatever a lagging read says later.
     seen_terminated: bool = False
     drain: DrainMemory = field(default_factory=DrainMemory)
+    stall: Stall = field(default_factory=Stall)
 
 
 @dataclass(frozen=True)
@@ -74,16 +78,20 @@ class RetirementPlan:
     gone: bool = False
     waits_for_slot: bool = False
     error: Exception | None = None
+    stalled_by: str = ""  # what keeps a drain from going on, other than its pods
 
     @property
     def stage(self) -> tuple[str, str] | None:
         """For `status`: the condition's reason, and what the Node waits for or why it failed."""
         if self.condition is None:
-            return ("Waiting", self.reason) if self.is_held else None
+            return ("Waiting", self.reason) if self.is_held or self.error else None
         return (
             self.condition.reason,
             self.condition.message if self.condition.reason == "Failed" else self.reason,
         )
+
+
+_WITHDRAWN = RetirementPlan("nothing asks for the retirement any more", None, "withdraw")
 
 
 def has_traces(node: Node, instance_id: str) -> bool:
@@ -102,7 +110,9 @@ def plan(node: Node, seen: NodeFacts, scope: Scope, settings: RetirementConfig, 
     if isinstance(operation, Unusable):
         return RetirementPlan(f"the saved operation {operation.why}", node.retiring, "erase")
     if isinstance(seen.answer, Unknown):
-        return RetirementPlan(f"no answer: {seen.answer.error}", node.retiring, error=seen.answer.error)
+        if _is_surely_withdrawn(node, seen, operation, settings, now):
+            return _WITHDRAWN
+        return no_answer(node, seen.answer.error)
     instance = seen.answer if isinstance(seen.answer, Instance) else None
     trigger = _trigger(node, seen, instance, operation, settings, now)
     if operation and (forged := _why_forged(operation, trigger, seen, settings, now)):
@@ -114,6 +124,27 @@ def plan(node: Node, seen: NodeFacts, scope: Scope, settings: RetirementConfig, 
         return planned
     # The condition is what tells `retire --cancel` that it is too late, so it must not go back to Draining.
     return replace(in_doubt(seen.instance_id), action="cordon" if planned.action == "cordon" else None)
+
+
+def no_answer(node: Node, error: Exception) -> RetirementPlan:
+    reason = f"no answer: {error}"
+    return RetirementPlan(reason, node.retiring, error=error, stalled_by=reason)
+
+
+def _is_surely_withdrawn(
+    node: Node, seen: NodeFacts, operation: Operation | None, settings: RetirementConfig, now: float
+) -> bool:
+    """Whether the retirement would be undone whatever EC2 said, so that a cancel need not wait for EC2."""
+    may_have_been_called = (
+        seen.seen_terminated
+        or (node.retiring is not None and node.retiring.reason in ("Terminating", "Terminated"))
+        or (operation is not None and operation.was_called)
+    )
+    return (
+        has_traces(node, seen.instance_id)
+        and not may_have_been_called
+        and _trigger(node, seen, None, operation, settings, now) is None
+    )
 
 
 def is_in_doubt(operation: Operation, now: float) -> bool:
@@ -200,7 +231,7 @@ def _plan_living(
         return _terminating(seen.instance_id)
     if trigger is None:
         if has_traces(node, seen.instance_id):
-            return RetirementPlan("nothing asks for the retirement any more", None, "withdraw")
+            return _WITHDRAWN
         coming = min(seen.triggers, key=lambda each: each.due, default=None)
         if coming and may_retire_unasked(node, instance):
             return RetirementPlan(waiting_for_trigger(coming), None, is_held=True)
@@ -211,9 +242,11 @@ def _plan_living(
         return _plan_hold(node, deadline, trigger, why, now)
     if why_not := refusal(node, instance, trigger, seen.rivals, scope.cluster_name):
         return _refuse(why_not, operation)
-    if seen.cluster_unwell and not trigger.by_operator:
-        why = "so many Nodes are not Ready that automatic retirement stands still"
+    if seen.cluster_unwell and _heeds_breakers(node, trigger):
+        why = "so many Nodes are not Ready that the cluster's breaker has tripped"
         return _plan_hold(node, deadline, trigger, why, now)
+    if seen.waits_unknown:
+        return _plan_hold(node, deadline, trigger, seen.waits_unknown, now)
     if operation and deadline:
         return _plan_drain(node, seen, operation, deadline, trigger, settings, now)
     if seen.backing_off:
@@ -237,11 +270,18 @@ def waiting_for_trigger(trigger: Trigger) -> str:
     )
 
 
+def _heeds_breakers(node: Node, trigger: Trigger) -> bool:
+    """Retiring a Node that is not Ready takes no capacity away, and is how an operator ends an outage."""
+    return not trigger.by_operator or (node.is_ready and not is_forced(node))
+
+
 def _must_wait(node: Node, seen: NodeFacts, trigger: Trigger, settings: RetirementConfig) -> str:
     """Why this trigger cannot begin an operation now, though a slot may be free. Empty if it can."""
     window = seen.next_window and f"the next window opens at {format_time(seen.next_window)}"
+    is_held = seen.pool_unwell and _heeds_breakers(node, trigger)
+    breaker = f"so many Nodes of {seen.pool} are unhealthy that its breaker has tripped" if is_held else ""
     if trigger.by_operator:
-        return "" if is_forced(node) else seen.control_plane_objection or window or ""
+        return "" if is_forced(node) else breaker or seen.control_plane_objection or window or ""
     if is_true(node.annotations, DO_NOT_RETIRE_ANNOTATION):
         return f"the Node has the annotation {DO_NOT_RETIRE_ANNOTATION}"
     if pod := next((each for each in seen.pods if each.forbids_retirement and not each.finished), None):
@@ -250,10 +290,7 @@ def _must_wait(node: Node, seen: NodeFacts, trigger: Trigger, settings: Retireme
         # It waits only if a whole drain still fits between the window's opening and the maintenance.
         can_wait = seen.next_window and (trigger.starts or 0.0) >= seen.next_window + settings.drain_timeout
         return window if window and can_wait else ""
-    # notReadyAfter is older than pools, so it heeds them only in a config that names a label for them.
-    if seen.pool_unwell and (trigger.cause != "not_ready" or settings.pool_label):
-        return f"so many Nodes of {seen.pool} are unhealthy that no repair starts there"
-    return ""
+    return breaker
 
 
 def _refuse(why: str, operation: Operation | None) -> RetirementPlan:
@@ -277,7 +314,7 @@ def _plan_hold(node: Node, deadline: float | None, trigger: Trigger, why: str, n
     if deadline is not None and now >= deadline:
         return failure(f"the drain timed out, because {why}; nothing was terminated")
     if deadline is not None:
-        return RetirementPlan(reason, Condition("True", "Draining", reason))
+        return RetirementPlan(reason, Condition("True", "Draining", reason), stalled_by=why)
     # An operator is waiting for an answer, so that Node shows `Queued`. An outage can set off the automatic
     # triggers on many Nodes at once, so those get no write.
     if trigger.by_operator and not _shows_terminated(node):
@@ -295,7 +332,7 @@ def _plan_ending(
         return None
     if not (is_requested(node) or has_traces(node, seen.instance_id)):
         return RetirementPlan("the instance is ending already", None)
-    we_called = operation is not None and (operation.step == "Terminating" or operation.called is not None)
+    we_called = operation is not None and operation.was_called
     is_explained = we_called or seen.seen_terminated or _shows_terminated(node)
     # Another machine may have taken the Node's name, and then that machine has not been retired.
     if not is_explained and (outlived := outlives_instance(node, seen.answer)):
@@ -336,7 +373,8 @@ def _plan_drain(
         )
     step = next_step(node, seen.pods, drain_of(operation, seen.drain, settings), now)
     if step.pods and now >= deadline:
-        return failure(f"the drain timed out on {step.waits_for}; nothing was terminated")
+        why = why_timed_out(step, seen.drain, seen.stall, settings.drain_timeout, now)
+        return failure(f"{why}; nothing was terminated")
     if step.waits_for:
         condition = _draining(trigger, deadline, step.waits_for)
         return RetirementPlan(

@@ -1,9 +1,8 @@
 """Which Nodes stand in for each other."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from cloudctl.aws.ec2 import Ec2
-from cloudctl.kube.node_cache import named_instance
 from cloudctl.model.instance import Instance
 from cloudctl.model.node import Node
 
@@ -25,12 +24,30 @@ def pool_of(node: Node, instance: Instance, pool_label: str) -> str:
     return labelled_pool(node, pool_label) or (_GROUP + group if group else OTHERS)
 
 
-def members_of(pool: str, nodes: Sequence[Node], pool_label: str, ec2: Ec2) -> list[Node]:
-    """For a group it asks EC2. `OTHERS` is taken to be every Node with no pool label."""
-    if not (pool == OTHERS or pool.startswith(_GROUP)):
-        return [node for node in nodes if labelled_pool(node, pool_label) == pool]
-    unlabelled = [node for node in nodes if labelled_pool(node, pool_label) is None]
-    if pool == OTHERS:
-        return unlabelled
-    in_group = {each.id for each in ec2.instances_matching(f"tag:{GROUP_TAG}", [pool.removeprefix(_GROUP)])}
-    return [node for node in unlabelled if named_instance(node) in in_group]
+def is_group(pool: str) -> bool:
+    return pool.startswith(_GROUP)
+
+
+def is_labelled(pool: str) -> bool:
+    return pool != OTHERS and not is_group(pool)
+
+
+def instances_of(groups: Sequence[str], ec2: Ec2) -> dict[str, set[str]]:
+    """The IDs of the instances in each of these pools, which are Auto Scaling groups."""
+    found: dict[str, set[str]] = {pool: set() for pool in groups}
+    for each in ec2.instances_matching(f"tag:{GROUP_TAG}", [pool.removeprefix(_GROUP) for pool in groups]):
+        found.get(_GROUP + each.tags.get(GROUP_TAG, ""), set()).add(each.id)
+    return found
+
+
+def members_of(
+    pool: str, nodes: Iterable[Node], pool_label: str, in_group: Collection[str]
+) -> Iterator[Node]:
+    """For a group, `in_group` are its instances. `OTHERS` is taken to be every Node with no pool label."""
+    if is_labelled(pool):
+        key, _, value = pool.partition("=")
+        nodes = (node for node in nodes if node.labels.get(key) == value)
+        return (node for node in nodes if labelled_pool(node, pool_label) == pool)
+    if is_group(pool):
+        nodes = (node for node in nodes if node.provider_id.rpartition("/")[2] in in_group)
+    return (node for node in nodes if labelled_pool(node, pool_label) is None)

@@ -1,13 +1,14 @@
 """Reads what the plan needs for the Nodes of a batch."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 
 from cloudctl.aws.ec2 import MAX_STATUS_IDS, Ec2
 from cloudctl.aws.inventory import look_up, read_in_batches
 from cloudctl.controllers.retirement import checks, pools
 from cloudctl.controllers.retirement.batch import DueNode, Fleet
+from cloudctl.controllers.retirement.breaker_watch import BreakerReader
 from cloudctl.controllers.retirement.operation import Operation, saved_operation
 from cloudctl.controllers.retirement.plan import NodeFacts
 from cloudctl.controllers.retirement.replacements import (
@@ -20,10 +21,10 @@ from cloudctl.controllers.retirement.replacements import (
 )
 from cloudctl.controllers.retirement.triggers import is_requested
 from cloudctl.controllers.retirement.watchlist import Watchlist
-from cloudctl.kube.node_cache import NodeCache, named_instance
+from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.kube.pods import PodApi
-from cloudctl.model.errors import ApiError, Conflict, NotFound, UnreadableState
+from cloudctl.model.errors import ApiError, Conflict, Denied, NotFound, UnreadableState
 from cloudctl.model.instance import Answer, Health, Instance, Unknown
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
 from cloudctl.model.provider_id import ProviderId
@@ -39,6 +40,7 @@ class FactReader:
         ec2: Ec2,
         watchlist: Watchlist,
         replacements: Replacements,
+        breakers: BreakerReader,
     ) -> None:
         self._nodes = nodes
         self._node_api = node_api
@@ -46,6 +48,7 @@ class FactReader:
         self._ec2 = ec2
         self._watchlist = watchlist
         self._replacements = replacements
+        self._breakers = breakers
 
     def scan_events(self) -> list[str]:
         """Returns the instances whose scheduled events have changed."""
@@ -57,26 +60,45 @@ class FactReader:
     def pods_on(self, name: str) -> set[str]:
         return {pod.uid for pod in self._pods.on_node(name) if not pod.finished}
 
-    def fleet(self, at: Snapshot) -> Fleet:
-        everyone, waits, unknown = self._nodes.all(), Waits(), ""
+    def fleet(self, at: Snapshot, any_is_due: bool) -> Fleet:
+        settings = at.config.retirement
+        stored, unknown = Waits(), ""
         try:
-            waits = self._replacements.read() if at.config.retirement.wait_for_replacement else waits
-        except UnreadableState as error:
+            stored = self._replacements.read()
+        except (Denied, UnreadableState) as error:
             unknown = f"it is not known which slots wait for a replacement: {error}"
-        size = fleet_size(filter(at.scope.covers, everyone), waits)
+        waits = stored.in_force(settings)
+        if not (any_is_due or waits.waits):
+            return Fleet()
+        everyone = self._nodes.all()
+        size = fleet_size(
+            filter(at.scope.covers, everyone), waits if settings.wait_for_replacement else Waits()
+        )
         control_plane = [node for node in everyone if node.is_control_plane]
-        return Fleet(size, control_plane, self._outlooks(waits, everyone, at), unknown)
+        recorded = {*stored.over, *(each.uid for each in stored.waits if each.roles is not None)}
+        return Fleet(size, control_plane, self._outlooks(waits, everyone, at), unknown, recorded)
 
     def _outlooks(self, waits: Waits, everyone: Sequence[Node], at: Snapshot) -> list[Outlook]:
-        label = at.config.retirement.pool_label
+        if not waits.waits:
+            return []
         newcomers = [node for node in everyone if any(is_newcomer(node, each, waits) for each in waits.waits)]
-        pool_of = {node.uid: pool for node in newcomers if (pool := pools.labelled_pool(node, label))}
-        unlabelled = at.scope.covered(node for node in newcomers if node.uid not in pool_of)
+        mixed = {each.pool for each in waits.waits if each.roles is None}
+        if mixed:
+            peers = [node for node in everyone if node.is_control_plane and at.scope.covers(node)]
+            of_peers, is_whole = self._pools(peers, at)
+            mixed = mixed.intersection(of_peers.values()) if is_whole else mixed
+        return outlooks(waits, newcomers, self._pools(newcomers, at)[0], mixed)
+
+    def _pools(self, nodes: Sequence[Node], at: Snapshot) -> tuple[dict[str, str], bool]:
+        """Their pools by UID, and whether EC2 answered for all that it was asked about."""
+        label = at.config.retirement.pool_label
+        pool_of = {node.uid: pool for node in nodes if (pool := pools.labelled_pool(node, label))}
+        unlabelled = at.scope.covered(node for node in nodes if node.uid not in pool_of)
         answers = look_up(self._ec2, dict(named for _, named in unlabelled))
         for node, named in unlabelled:
             if isinstance(instance := answers[named.instance_id], Instance) and not instance.is_ending:
                 pool_of[node.uid] = pools.pool_of(node, instance, label)
-        return outlooks(waits, newcomers, pool_of)
+        return pool_of, not any(isinstance(each, Unknown) for each in answers.values())
 
     def read(self, nodes: Sequence[Node], slot_holders: Collection[str], at: Snapshot) -> Iterator[DueNode]:
         named: list[tuple[Node, ProviderId]] = []
@@ -96,10 +118,16 @@ class FactReader:
         ]
         health, errors = self._read_health(unasked if settings.reads_health else [])
         answers.update((each, Unknown(error)) for each, error in errors.items())
-        everyone = self._nodes.all()
-        unwell, pool_is_unwell = checks.cluster_is_unwell(everyone), self._pool_breaker(everyone, at)
+        pool_of = {
+            node.uid: pools.pool_of(node, answer, settings.pool_label)
+            if isinstance(answer := answers[each.instance_id], Instance)
+            else pools.labelled_pool(node, settings.pool_label) or ""
+            for node, each in named
+        }
+        tripped = {each.pool for each in self._breakers.tripped(at, {*filter(None, pool_of.values())})}
+        unwell = None in tripped
         uninitialized: dict[str, list[str]] = defaultdict(list)
-        for node in everyone:
+        for node in self._nodes.all():
             if not node.provider_id:
                 uninitialized[checks.host_name(node.name)].append(node.name)
 
@@ -111,34 +139,20 @@ class FactReader:
             others = [each for each in read_triggers(False) if not (ours and ours.may_be_for(each.cause))]
             triggers = [each for each in read_triggers(True) if ours.may_be_for(each.cause)] if ours else []
             triggers += others
+            pool = pool_of[node.uid]
             if not isinstance(answer, Instance) or answer.is_ending:
-                return NodeFacts(instance_id, answer, triggers, cluster_unwell=unwell)
-            pool = pools.pool_of(node, answer, settings.pool_label)
+                return NodeFacts(instance_id, answer, triggers, pool=pool, cluster_unwell=unwell)
             may_start = not unwell and any(each.due <= at.now for each in others)
-            pool_unwell = may_start and pool_is_unwell(pool)
             is_draining = isinstance(saved, Operation) and saved.step == "Draining"
             pods = tuple(self._pods.on_node(node.name)) if is_draining or may_start else ()
             rivals = self._rivals(node, answer, uninitialized)
-            return NodeFacts(instance_id, answer, triggers, rivals, pods, pool, unwell, pool_unwell)
+            return NodeFacts(instance_id, answer, triggers, rivals, pods, pool, unwell, pool in tripped)
 
         for node, (instance_id, _) in named:
             try:
                 yield DueNode(node, instance_id, facts_of(node, instance_id))
             except ApiError as error:
                 yield DueNode(node, instance_id, error)
-
-    def _pool_breaker(self, everyone: Sequence[Node], at: Snapshot) -> Callable[[str], bool]:
-        settings = at.config.retirement
-
-        @cache
-        def is_unwell(pool: str) -> bool:
-            if not (settings.unhealthy_conditions or settings.status_checks_after or settings.pool_label):
-                return False
-            members = pools.members_of(pool, everyone, settings.pool_label, self._ec2)
-            unhealthy = sum(self._watchlist.is_unhealthy(node, named_instance(node)) for node in members)
-            return checks.is_unwell(unhealthy, len(members))
-
-        return is_unwell
 
     def _read_afresh(self, cached: Node, at: Snapshot) -> Node:
         node = self._node_api.get(cached.name)

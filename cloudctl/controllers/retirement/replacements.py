@@ -6,7 +6,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
+from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.model.node import Node
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.state.documents import Document, Stored
@@ -26,21 +28,44 @@ class Wait(msgspec.Struct, rename="camel", frozen=True):
     newest: float
     # Creation times count whole seconds, so the UIDs of the Nodes that had that very time are kept too.
     known: tuple[str, ...] = ()
+    # The retired Node's control-plane roles, which a worker has none of. None if they were not stored.
+    roles: tuple[str, ...] | None = None
+
+    @property
+    def may_be_control_plane(self) -> bool:
+        return self.roles != ()
 
 
 class Waits(Stored, frozen=True):
     waits: tuple[Wait, ...] = ()
     # The Nodes that have freed a slot already, with their creation times.
     used: dict[str, float] = {}  # noqa: RUF012
+    # The UIDs of retiring Nodes whose wait is over. Without this, such a Node would get a new one.
+    over: tuple[str, ...] = ()
 
     def plus(self, wait: Wait) -> "Waits":
-        return Waits(waits=(*(each for each in self.waits if each.uid != wait.uid), wait), used=self.used)
+        waits = (*(each for each in self.waits if each.uid != wait.uid), wait)
+        return replace(self, waits=waits, over=tuple(uid for uid in self.over if uid != wait.uid))
+
+    def completed_by(self, wait: Wait) -> "Waits":
+        """For a retirement under way. It keeps the wait that it has, and one that is over stays so."""
+        stored = next((each for each in self.waits if each.uid == wait.uid), None)
+        return self if wait.uid in self.over else self.plus(replace(stored or wait, roles=wait.roles))
 
     def without(self, uids: Collection[str], replacement: Node | None = None) -> "Waits":
         waits = tuple(each for each in self.waits if each.uid not in uids)
         used = self.used | ({replacement.uid: replacement.created} if replacement else {})
         oldest = min((each.newest for each in waits), default=math.inf)
-        return Waits(waits=waits, used={uid: created for uid, created in used.items() if created >= oldest})
+        used = {uid: created for uid, created in used.items() if created >= oldest}
+        return Waits(waits=waits, used=used, over=tuple(dict.fromkeys((*self.over, *uids))))
+
+    def with_over_only(self, uids: Collection[str]) -> "Waits":
+        return replace(self, over=tuple(uid for uid in self.over if uid in uids))
+
+    def in_force(self, settings: RetirementConfig) -> "Waits":
+        if settings.wait_for_replacement:
+            return self
+        return replace(self, waits=tuple(each for each in self.waits if each.may_be_control_plane))
 
 
 WAITS = Document("state", "replacements.json", Waits)
@@ -49,13 +74,22 @@ WAITS = Document("state", "replacements.json", Waits)
 class Outlook(NamedTuple):
     wait: Wait
     replacement: Node | None
-    not_ready: Sequence[str]  # new Nodes of its pool
+    not_ready: Sequence[str]  # new Nodes that would do
+    # Its roles were not stored, and its pool has control-plane Nodes.
+    is_in_doubt: bool = False
 
     @property
     def reason(self) -> str:
         if self.replacement:
             return f"{self.replacement.name} has replaced it"
         new = f"{self.not_ready[0]} has joined, but is not Ready" if self.not_ready else "none has joined"
+        if roles := self.wait.roles:
+            return f"the control plane waits until a new {' and '.join(roles)} Node is Ready; {new}"
+        if self.is_in_doubt:
+            return (
+                "it may have been a control-plane Node, so its slot is held until a new control-plane "
+                f"Node of {self.wait.pool} is Ready; {new}"
+            )
         return f"its slot is held until a new Node of {self.wait.pool} is Ready; {new}"
 
 
@@ -64,33 +98,63 @@ def new_wait(node: Node, instance_id: str, pool: str, nodes: Sequence[Node], now
     known = tuple(each.uid for each in nodes if each.created == newest)
     # So many at once are a fleet that was made in one go. Its replacements come in a later second.
     newest, known = (newest + 1, ()) if len(known) > MAX_KNOWN else (newest, known)
-    return Wait(node.name, node.uid, instance_id, pool, now, newest, known)
+    return Wait(node.name, node.uid, instance_id, pool, now, newest, known, roles_of(node))
+
+
+def roles_of(node: Node) -> tuple[str, ...]:
+    return tuple(sorted(node.control_plane_roles))
 
 
 def is_newcomer(node: Node, wait: Wait, waits: Waits) -> bool:
     return node.created >= wait.newest and node.uid not in wait.known and node.uid not in waits.used
 
 
-def outlooks(waits: Waits, newcomers: Sequence[Node], pools: Mapping[str, str]) -> list[Outlook]:
-    """The oldest wait gets the oldest replacement, and each replaces one. `pools` is by Node UID. Pure."""
+def _is_of_its_kind(node: Node, pool: str | None, wait: Wait, mixed_pools: Collection[str] = ()) -> bool:
+    if wait.roles:
+        # Each control-plane Node often has a group of its own, so the pool says nothing.
+        return node.control_plane_roles.issuperset(wait.roles)
+    if wait.roles is None:
+        return pool == wait.pool and (node.is_control_plane or pool not in mixed_pools)
+    return pool == wait.pool and not node.is_control_plane
+
+
+def awaited_among(waits: Waits, nodes: Sequence[Node], pools: Mapping[str, str]) -> set[str]:
+    """The UIDs of the Nodes that would end a wait by turning Ready: one for each wait at most. Pure."""
+    slow = sorted((node for node in nodes if not node.is_ready), key=lambda node: (node.created, node.name))
+    awaited: set[str] = set()
+    for wait in sorted(waits.waits, key=lambda each: each.since):
+        new = (node for node in slow if is_newcomer(node, wait, waits) and node.uid not in awaited)
+        if found := next((node for node in new if _is_of_its_kind(node, pools.get(node.uid), wait)), None):
+            awaited.add(found.uid)
+    return awaited
+
+
+def outlooks(
+    waits: Waits, newcomers: Sequence[Node], pools: Mapping[str, str], mixed_pools: Collection[str] = ()
+) -> list[Outlook]:
+    """The oldest wait gets the oldest replacement, and each replaces one. Pure.
+
+    `pools` is by Node UID, and `mixed_pools` are those that have control-plane Nodes.
+    """
+
+    def would_do(node: Node, wait: Wait) -> bool:
+        return is_newcomer(node, wait, waits) and _is_of_its_kind(
+            node, pools.get(node.uid), wait, mixed_pools
+        )
+
     free, result = sorted(newcomers, key=lambda node: (node.created, node.name)), []
     in_order = sorted(waits.waits, key=lambda each: (each.since, each.node))
     for number, wait in enumerate(in_order):
-        new = [node for node in free if pools.get(node.uid) == wait.pool and is_newcomer(node, wait, waits)]
+        new = [node for node in free if would_do(node, wait)]
         slow = [node for node in new if not node.is_ready]
         # A later wait cannot use a slow Node that joined before it. If this one took that wait's replacement,
         # the slow Node would free no slot, and one would be held for ever.
-        later = [
-            each
-            for each in in_order[number + 1 :]
-            if slow and each.pool == wait.pool and not is_newcomer(slow[0], each, waits)
-        ]
+        later = [each for each in in_order[number + 1 :] if slow and not would_do(slow[0], each)]
         usable = (node for node in new if node.is_ready and not node.deleting)
-        replacement = next(
-            (node for node in usable if not any(is_newcomer(node, each, waits) for each in later)), None
-        )
+        replacement = next((node for node in usable if not any(would_do(node, each) for each in later)), None)
         free = [node for node in free if node is not replacement]
-        result.append(Outlook(wait, replacement, [node.name for node in slow]))
+        is_in_doubt = wait.roles is None and wait.pool in mixed_pools
+        result.append(Outlook(wait, replacement, [node.name for node in slow], is_in_doubt))
     return result
 
 
@@ -118,25 +182,30 @@ class Replacements:
         self._store = store
         self._gate = gate
         self._lock = threading.Lock()
-        self._last = Waits()
+        self._last: Waits | None = None
 
     def read(self) -> Waits:
         """Raises UnreadableState or an ApiError."""
         # Waits that cannot be read are forgotten, so that each counts as new and is woken once they can.
-        stored = Waits()
+        stored = None
         try:
-            stored = self._store.read(WAITS) or stored
+            stored = self._store.read(WAITS) or Waits()
         finally:
             with self._lock:
                 self._last = stored
         return stored
 
+    def are_known(self) -> bool:
+        """Whether the last read succeeded."""
+        with self._lock:
+            return self._last is not None
+
     def last_read(self) -> Waits:
         with self._lock:
-            return self._last
+            return self._last or Waits()
 
     def change(self, change: Callable[[Waits], Waits]) -> None:
         """Raises as `read` does, unless it is saved."""
         self._store.update(WAITS, lambda stored: change(stored or Waits()), self._gate)
         with self._lock:
-            self._last = change(self._last)
+            self._last = self._last and change(self._last)

@@ -67,12 +67,14 @@ class _Retiring(_Follower):
         node: Node,
         progress: Callable[[str], None],
         clear_refusal: Callable[[Node], bool],
-        deletion_of: Callable[[Node], bool | None],
+        deletion_of: Callable[[Node], bool],
+        why_silent: Callable[[Node], str],
         hint_after: float,
     ) -> None:
         super().__init__(node, progress)
         self._clear_refusal = clear_refusal
         self._deletion_of = deletion_of
+        self._why_silent = why_silent
         self._hint_after = hint_after
         self._shown = node.retiring or _NO_CONDITION
         # While this is true, the condition is from before our request.
@@ -106,7 +108,7 @@ class _Retiring(_Follower):
         if self._unanswered and waited >= self._hint_after:
             self._hint_after = math.inf
             backoff = "it may be backing off after that failure; else " if self._shown.reason else ""
-            self._progress(f"no answer from the daemon yet: {backoff}{_CHECK_DAEMON}")
+            self._progress(f"no answer from the daemon yet: {backoff}{self._why_silent(node)}")
         return None
 
     def _once_gone(self, waited: float) -> str | None:
@@ -115,11 +117,6 @@ class _Retiring(_Follower):
         self._gone_at = waited if self._gone_at is None else self._gone_at
         if deleted:
             return f"{name}: retired"
-        if deleted is None:
-            raise CloudctlError(
-                f"the Node {name} is gone, but whether its instance is cannot be told: that takes reading "
-                "cloudctl's history, or Events in default"
-            )
         if waited >= self._gone_at + RECORD_DELAY:
             raise CloudctlError(
                 f"the Node {name} is gone, but cloudctl did not delete it, so its instance may still run"
@@ -127,7 +124,15 @@ class _Retiring(_Follower):
         return None
 
 
+def _is_half_retired(node: Node) -> bool:
+    return RETIREMENT_ANNOTATION in node.annotations or cordon.has_edits_of(node, cordon.RETIREMENT)
+
+
 class _Cancelling(_Follower):
+    def __init__(self, node: Node, progress: Callable[[str], None]) -> None:
+        super().__init__(node, progress)
+        self.is_half_retired = _is_half_retired(node)  # at the last look
+
     def look(self, node: Node | None, waited: float) -> str | None:
         name = self.node.name
         if node is None:
@@ -139,14 +144,13 @@ class _Cancelling(_Follower):
                 "If that call turns "
                 "out not to have landed, the daemon undoes the retirement."
             )
-        if not (
-            reason
-            or RETIREMENT_ANNOTATION in node.annotations
-            or cordon.has_edits_of(node, cordon.RETIREMENT)
-        ):
+        self.is_half_retired = _is_half_retired(node)
+        if not (reason or self.is_half_retired):
             return f"{name}: {'retirement cancelled' if is_requested(self.node) else 'no request to cancel'}"
+        if node.is_ignored and self.is_half_retired:
+            raise CloudctlError(f"the request is withdrawn, but the cordon stays: {why_not_retirable(node)}")
         if node.is_ignored:
-            return f"{name}: request withdrawn, but any cordon stays while it has {IGNORE_ANNOTATION}"
+            return f"{name}: request withdrawn"
         if is_automatic(condition):
             raise CloudctlError(
                 f"{name} is still being retired, because an automatic trigger holds: {message}\n"
@@ -159,27 +163,39 @@ class Requests:
     """Follows the daemon's answers for some Nodes. Each method yields a line for each, or raises."""
 
     def __init__(
-        self, api: NodeApi, nodes: Sequence[Node], clock: Clock, progress: Callable[[str], None]
+        self,
+        api: NodeApi,
+        nodes: Sequence[Node],
+        clock: Clock,
+        progress: Callable[[str], None],
+        what_holds: Callable[[Node], str | None],
     ) -> None:
+        """`what_holds` gives the daemon's own account of a Node, if it has one."""
+        self._what_holds = what_holds
         self._api = api
         self._nodes = nodes
         self._clock = clock
         self._progress = progress
 
-    def wait(self, patience: float, deletion_of: Callable[[Node], bool | None]) -> Iterator[str]:
-        """`deletion_of` says whether lifecycle deleted a Node, or None if that cannot be read."""
+    def wait(self, patience: float, deletion_of: Callable[[Node], bool]) -> Iterator[str]:
+        """`deletion_of` says whether lifecycle deleted a Node."""
         hint_after = min(ANSWER_TIME, patience)
         followers = [
-            _Retiring(node, self._progress_of(node), self._clear_refusal, deletion_of, hint_after)
+            _Retiring(
+                node, self._progress_of(node), self._clear_refusal, deletion_of, self._why_silent, hint_after
+            )
             for node in self._nodes
         ]
         left = yield from self._follow(followers, patience, stops_at_failure=True)
         if left:
             who = left[0].name + (f" and {len(left) - 1} more are" if left[1:] else " is")
-            raise CloudctlError(f"{who} not retired after {format_duration(patience)}; the request stands")
+            cause = f"\n{left[0].name}: {said}" if (said := self._what_holds(left[0])) else ""
+            raise CloudctlError(
+                f"{who} not retired after {format_duration(patience)}; the request stands{cause}"
+            )
 
     def cancel(self, patience: float | None) -> Iterator[str]:
-        """With no `patience` it waits `ANSWER_TIME` for the daemon, and getting no answer is not an error."""
+        """With no `patience` it waits `ANSWER_TIME`. Silence is then an error only if a cordon is left."""
         # Those that are only queued go first, or one would take the slot of a Node that has just given it up.
         for node in sorted(self._nodes, key=lambda node: RETIREMENT_ANNOTATION in node.annotations):
             if RETIRE_LABEL in node.labels:
@@ -187,14 +203,25 @@ class Requests:
                     self._api.set_labels(node, {RETIRE_LABEL: None})
         followers = [_Cancelling(node, self._progress_of(node)) for node in self._nodes]
         left = yield from self._follow(followers, patience or ANSWER_TIME, stops_at_failure=False)
-        silence = (
-            f"the daemon has not undone the retirement: an automatic trigger may hold; else {_CHECK_DAEMON}"
-        )
-        if left and patience:
-            raise CloudctlError(silence)
-        if left:
-            self._progress(silence)
+        if not left:
+            return
+        names = {node.name for node in left}
+        cordoned = [each.node for each in followers if each.is_half_retired and each.node.name in names]
+        first, *more = cordoned or left
+        who = first.name + (f" and {len(more)} more" if more else "")
+        why = self._what_holds(first) or f"an automatic trigger may hold; else {_CHECK_DAEMON}"
+        silence = f"the daemon has not undone the retirement of {who}"
+        if cordoned:
+            raise CloudctlError(
+                f"the request is withdrawn, but {silence}, so the cordon stays for now: {why}"
+            )
+        if patience:
+            raise CloudctlError(f"{silence}: {why}")
+        self._progress(f"{silence}: {why}")
         yield from (f"{node.name}: request withdrawn" for node in left)
+
+    def _why_silent(self, node: Node) -> str:
+        return self._what_holds(node) or _CHECK_DAEMON
 
     def _progress_of(self, node: Node) -> Callable[[str], None]:
         return (

@@ -63,7 +63,9 @@ class RetirementConfig(ControllerSection):
         "rounded up.",
     )
     wait_for_replacement: bool = Field(
-        default=False, description="Keep a retired Node's slot until a new Node of its pool is Ready."
+        default=True,
+        description="Keep a retired Node's slot until a new Node of its pool is Ready. "
+        "The control plane waits for its replacements even if this is off.",
     )
     pool_label: values.OptionalLabelKey = Field(
         default="",

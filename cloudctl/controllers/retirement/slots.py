@@ -9,8 +9,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from cloudctl.controllers.retirement.operation import Operation, saved_operation
+from cloudctl.controllers.retirement.stall import Stall
 from cloudctl.drain import cordon
 from cloudctl.drain.plan import DrainMemory
+from cloudctl.kube.node_cache import named_instance
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
 from cloudctl.model.scope import Scope
 
@@ -26,6 +28,7 @@ class Progress:
     drain: DrainMemory = field(default_factory=DrainMemory)
     # The pods that have been evicted and are stopping, by UID.
     stopping: frozenset[str] = frozenset()
+    stall: Stall = field(default_factory=Stall)
     waits_for_slot: bool = False
     state_reason: str = ""
     stage: tuple[str, str] | None = None
@@ -49,10 +52,11 @@ class Slots:
         self._progress: dict[str, Progress] = {}
 
     def inherit(self, nodes: Iterable[Node], scope: Scope) -> None:
-        """Takes over what an earlier leader left."""
-        for node, (instance_id, _) in scope.covered(filter(needs_slot, nodes)):
-            saved = saved_operation(node, instance_id)
-            self.put(node.name, Progress(node, True, saved if isinstance(saved, Operation) else None))
+        """Takes over what an earlier leader left. A Node that has left the scope is still out of service."""
+        for node in filter(needs_slot, nodes):
+            if instance_id := named_instance(node):
+                saved = saved_operation(node, instance_id) if scope.covers(node) else None
+                self.put(node.name, Progress(node, True, saved if isinstance(saved, Operation) else None))
 
     def all(self) -> Mapping[str, Progress]:
         with self._lock:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from cloudctl.config.schema import Config
+from cloudctl.controllers.retirement.breaker_watch import BreakerReader
 from cloudctl.controllers.retirement.controller import RetirementController
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
 from cloudctl.controllers.retirement.reader import FactReader
@@ -20,7 +21,8 @@ from cloudctl.model.permissions import Access, Ec2Write, Iam
 def _build(given: Dependencies) -> RetirementController:
     nodes, watchlist = given.informers.node_cache, Watchlist(given.config.retirement)
     replacements = Replacements(given.state, given.gates.write)
-    reader = FactReader(nodes, given.node_api, given.pods, given.ec2, watchlist, replacements)
+    breakers = BreakerReader(nodes, given.ec2, watchlist, replacements)
+    reader = FactReader(nodes, given.node_api, given.pods, given.ec2, watchlist, replacements, breakers)
     reporter = Reporter(given.events, "retirement")
     steps = Steps(nodes, given.node_api, given.pods, given.ec2, reporter, given.transport.server_now)
     metrics = RetirementMetrics(given.metrics)
@@ -29,6 +31,7 @@ def _build(given: Dependencies) -> RetirementController:
         reader,
         watchlist,
         replacements,
+        breakers,
         steps,
         given.history,
         given.hints,
@@ -41,7 +44,7 @@ def _cautions(config: Config) -> Iterator[Finding]:
     if not config.retirement.wait_for_replacement:
         detail = "it is off, so a roll goes on even if no new Node ever joins"
         yield warned(
-            "retirement.waitForReplacement", detail, "Set it to true if retired instances are replaced."
+            "retirement.waitForReplacement", detail, "Remove it, unless the pools are meant to shrink."
         )
 
 

@@ -1,5 +1,6 @@
 """What wakes retirement, apart from its own polls."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -8,11 +9,11 @@ from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.retirement.plan import has_traces
 from cloudctl.controllers.retirement.reader import FactReader
 from cloudctl.controllers.retirement.replacements import Replacements
-from cloudctl.controllers.retirement.slots import Slots
+from cloudctl.controllers.retirement.slots import Slots, needs_slot
 from cloudctl.controllers.retirement.triggers import is_requested
 from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.kube.informers import Informers
-from cloudctl.model.errors import UnreadableState
+from cloudctl.model.errors import ApiError, UnreadableState
 from cloudctl.model.node import RETIRE_LABEL, Node
 from cloudctl.model.provider_id import Skip
 from cloudctl.runtime.queue import Priority, WorkQueue
@@ -44,7 +45,7 @@ class Wakes:
         self._watchlist = watchlist
         self._slots = slots
         self._replacements = replacements
-        self._has_read_waits = False
+        self._read_waits_at = -math.inf
         self._awaited: set[str] = set()
         self.slot_freed = threading.Event()
         self._has_health_news = threading.Event()
@@ -82,10 +83,10 @@ class Wakes:
         settings, known = at.config.retirement, self._slots.all()
         if not settings.enabled:
             return
-        if settings.wait_for_replacement and not self._has_read_waits:
-            with suppress(UnreadableState):
+        if not self._replacements.are_known() and at.monotonic >= self._read_waits_at:
+            self._read_waits_at = at.monotonic + settings.poll_period
+            with suppress(ApiError, UnreadableState):
                 self._replacements.read()
-            self._has_read_waits = True
         # The waits of an earlier leader, and those that were unreadable, may have no Node to lead us to them.
         before, self._awaited = self._awaited, {each.node for each in self._replacements.last_read().waits}
         yield from self._awaited - before
@@ -125,8 +126,10 @@ class Wakes:
 
     def _concern(self, node: Node | None, at: Snapshot) -> tuple[object, ...]:
         """Whether it has traces of a retirement, and then all else of it that matters."""
-        if node is None or isinstance(named := at.scope.instance_of(node), Skip):
+        if node is None:
             return False, None, (), None
+        if isinstance(named := at.scope.instance_of(node), Skip):
+            return needs_slot(node), None, (), None
         traces = has_traces(node, named.instance_id)
         causes = tuple(each.why for each in self._watchlist.triggers(node, named.instance_id, at))
         awaited = (

@@ -31,7 +31,8 @@ def test_nothing_destructive_starts_between_pause_and_resume_though_the_leader_i
     rolled = [fleet.add() for _ in range(4)]
     for node in rolled:
         node.add_pod(f"on-{node.instance}")
-    settings = config(pollPeriod="200ms") | QUICK | {"lifecycle": {"monitorPeriod": "200ms"}}
+    settings = config(pollPeriod="200ms", waitForReplacement=False) | QUICK
+    settings |= {"lifecycle": {"monitorPeriod": "200ms"}}
     leader = daemon(settings | {"tagging": {"tags": {"a": "1", "b": "2"}}})
     wait_for(lambda: all("b" in ec2.tags(node.instance) for node in rolled), "the tags")
     standby = daemon(settings | {"tagging": {"tags": {"a": "1"}}})  # as the leader, it wants b removed
@@ -52,7 +53,7 @@ def test_nothing_destructive_starts_between_pause_and_resume_though_the_leader_i
     # The deletions begin first, since on a busy machine the whole roll could end before them.
     keep_tempting(lambda: len(names(cluster)) < 150)
     for node in rolled:
-        node.ask()
+        node.ask("force")  # past the breakers, which the dying Nodes trip
     keep_tempting(fleet.evicted)
     with ThreadPoolExecutor(1) as pool:
         paused = []

@@ -12,6 +12,7 @@ from tests.retirement.fleet import ADDED, RECORD, poll
 from tests.retirement.rolls import (
     CONTROL_PLANE,
     NODEGROUP,
+    STATE,
     awaited,
     ended,
     in_pool,
@@ -118,11 +119,22 @@ def test_a_drain_stands_still_while_the_waits_cannot_be_read(lead, fleet, cluste
 
 def test_nothing_begins_while_its_wait_cannot_be_saved(lead, fleet, cluster, cloudctl):
     store_waits(cluster, '{"version":1}')
-    cluster.request("PATCH", "/api/v1/namespaces/kube-system/configmaps/cloudctl.state", {"immutable": True})
+    cluster.request("PATCH", STATE, {"immutable": True})
     node, *_ = (fleet.add(asked=not number, labels=CONTROL_PLANE) for number in range(3))
     leader = poll(lead(waitForReplacement=False), 2)
     assert node.untouched
     assert "immutable" in status(leader, cloudctl)[0][node.name]
+
+
+def test_a_cancel_goes_through_while_the_waits_cannot_be_saved(lead, fleet, cluster):
+    node = fleet.add(asked=True)
+    node.add_pod("web")
+    leader = lead(waitForReplacement=True)
+    cluster.request("PATCH", STATE, {"immutable": True})
+    fleet.add()
+    node.withdraw()
+    poll(leader)
+    assert node.untouched
 
 
 def store_wait_without_roles(cluster, pool, node="gone", uid="6f1c0a52-4d1e-4b0f-9c53-0d6a8e7b2c11"):

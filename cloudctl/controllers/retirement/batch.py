@@ -217,9 +217,12 @@ def _plan_turn(node: Node, facts: NodeFacts, progress: Progress, at: Snapshot) -
 
 def _with_waits(name: str, planned: KeyPlan, seen: BatchFacts) -> KeyPlan:
     waits = [each for each in seen.fleet.waits if each.wait.node == name]
+    turn = planned.turn
+    if turn and turn.plan.action == "withdraw":
+        # Undoing must not depend on a write to the state. The next pass abandons the wait.
+        waits = [each._replace(replacement=None) for each in waits]
     if not waits:
         return planned
-    turn = planned.turn
     node = turn.node if turn else seen.idle[name].node
     # A Node that is back in service needs no replacement.
     is_back = node is not None and not needs_slot(node) and not (turn and _may_be_leaving(turn))

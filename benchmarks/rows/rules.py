@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from benchmarks.bench import FLEET, Bench
 from benchmarks.cloud import CLUSTER, LAUNCH_TAGS
-from benchmarks.contender import Settings, require
+from benchmarks.contender import OLD, Settings, require
 from benchmarks.figures import Figure, Target
 from benchmarks.nodes import ZONE, Machine, node
 from benchmarks.rows.start import Cost, cost_of_writing, tag_from_cold
@@ -19,7 +19,7 @@ RULES = [
     {"nodeSelector": GPU, "tags": {"Workload": "gpu"}},
     {"resources": ["instance"], "tags": {"Name": "{cluster}-{tag:Team}-{zone}"}},
 ]
-SETTINGS: Settings = {"clusterName": CLUSTER, "tagging": {"rules": RULES}}
+SETTINGS: Settings = {**OLD, "clusterName": CLUSTER, "tagging": {"rules": RULES}}
 
 
 class Pool(NamedTuple):

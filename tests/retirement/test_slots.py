@@ -2,7 +2,7 @@
 
 import pytest
 
-from cloudctl.controllers.retirement import checks
+from cloudctl.controllers.retirement import reader
 from cloudctl.controllers.retirement.controller import RetirementController
 from cloudctl.model.node import Node
 from tests.retirement.fleet import CLUSTER_TAG, LABEL, POLL, config, poll
@@ -108,8 +108,8 @@ def test_a_thousand_waiting_nodes_cost_few_calls_and_linear_work(rig, ec2, monke
     unnamed = [Node(f"new-{number}", str(number), ready="True") for number in range(100)]
     leader.nodes.replace(nodes + unnamed)
     leader.queue_all("retirement")
-    looked_at, host_name = [], checks.host_name
-    monkeypatch.setattr(checks, "host_name", lambda name: looked_at.append(name) or host_name(name))
+    looked_at, host_name = [], reader.host_name
+    monkeypatch.setattr(reader, "host_name", lambda name: looked_at.append(name) or host_name(name))
     while leader.work():
         pass
     assert ec2.count("DescribeInstances") == 5

@@ -6,6 +6,7 @@ from cloudctl.controllers.retirement.triggers import Trigger
 from cloudctl.drain import cordon
 from cloudctl.model.instance import Instance
 from cloudctl.model.node import Node
+from cloudctl.model.possible_nodes import has_address_of, is_named_after
 from cloudctl.model.tag_rules import clusters_named
 
 
@@ -38,19 +39,6 @@ def control_plane_objection(
     return None
 
 
-def host_name(name: str) -> str:
-    return name.partition(".")[0]
-
-
-def host_names(instance: Instance) -> tuple[str, str]:
-    return instance.id, host_name(instance.private_dns_name)
-
-
-def is_named_after(node: Node, instance: Instance) -> bool:
-    """A kubelet can forge its providerID and addresses, but its certificate fixes the Node's name."""
-    return host_name(node.name) in host_names(instance)
-
-
 def refusal(
     node: Node, instance: Instance, trigger: Trigger, rivals: Sequence[str], cluster_name: str
 ) -> str | None:
@@ -61,8 +49,7 @@ def refusal(
     if rivals:
         return f"{instance.id} is also claimed by Node {', '.join(rivals)}"
     if not is_named_after(node, instance):
-        own = {ip for interface in instance.interfaces for ip in (*interface.ipv4, *interface.ipv6)}
-        if not any(each.type == "InternalIP" and each.address in own for each in node.addresses):
+        if not has_address_of(node, instance):
             return f"neither the Node's name nor its address is that of {instance.id}"
         if not trigger.by_operator:
             return f"the Node is not named after {instance.id}; an address will do only when an operator asks"

@@ -6,7 +6,7 @@ from functools import partial
 
 from cloudctl.aws.ec2 import MAX_STATUS_IDS, Ec2
 from cloudctl.aws.inventory import look_up, read_in_batches
-from cloudctl.controllers.retirement import checks, pools
+from cloudctl.controllers.retirement import pools
 from cloudctl.controllers.retirement.batch import DueNode, Fleet
 from cloudctl.controllers.retirement.breaker_watch import BreakerReader
 from cloudctl.controllers.retirement.operation import Operation, saved_operation
@@ -27,6 +27,7 @@ from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import ApiError, Conflict, Denied, NotFound, UnreadableState
 from cloudctl.model.instance import Answer, Health, Instance, Unknown
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
+from cloudctl.model.possible_nodes import host_name, host_names
 from cloudctl.model.provider_id import ProviderId
 from cloudctl.runtime.snapshot import Snapshot
 
@@ -129,7 +130,7 @@ class FactReader:
         uninitialized: dict[str, list[str]] = defaultdict(list)
         for node in self._nodes.all():
             if not node.provider_id:
-                uninitialized[checks.host_name(node.name)].append(node.name)
+                uninitialized[host_name(node.name)].append(node.name)
 
         def facts_of(node: Node, instance_id: str) -> NodeFacts:
             answer, saved = answers[instance_id], saved_operation(node, instance_id)
@@ -172,6 +173,6 @@ class FactReader:
     ) -> tuple[str, ...]:
         """Other Nodes that name the instance, or that have no providerID yet and are named after it."""
         names = {other.name for other in self._nodes.claiming(instance.id)}
-        for host in checks.host_names(instance):
+        for host in host_names(instance):
             names.update(uninitialized.get(host, ()))
         return tuple(sorted(names - {node.name}))

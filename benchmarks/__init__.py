@@ -1,1 +1,1 @@
-"""Measures the daemon as a process. docs/performance.md has the method."""
+"""Measures the daemon as a process. docs/internals/performance.md has the method."""

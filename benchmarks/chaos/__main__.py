@@ -32,7 +32,8 @@ def positive_number(text: str) -> float:
 
 def main() -> int:
     parser = argparse.ArgumentParser(
-        prog="python -m benchmarks.chaos", description="Runs two daemons under faults. See docs/chaos.md."
+        prog="python -m benchmarks.chaos",
+        description="Runs two daemons under faults. See docs/internals/chaos.md.",
     )
     which, length = parser.add_mutually_exclusive_group(), parser.add_mutually_exclusive_group()
     which.add_argument("--seed", type=int, default=1, metavar="N", help="the seed to run (default: 1)")

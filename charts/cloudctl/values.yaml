@@ -1,6 +1,6 @@
-# docs/install.md describes every value.
+# docs/guides/install.md describes every value.
 
-# The config file, key for key (docs/configuration.md). A key that is left out has cloudctl's default.
+# The config file, key for key (docs/reference/configuration.md). A key that is left out has cloudctl's default.
 # Quote tag values and account IDs: Helm reads 0042, 1.10 and no as numbers and booleans.
 config: {}
 #   clusterName: prod
@@ -59,7 +59,7 @@ networkPolicy:
   # More egress rules, as for a proxy.
   extraEgress: []
 
-# docs/performance.md gives the use by cluster size.
+# docs/internals/performance.md gives the use by cluster size.
 resources:
   requests:
     cpu: 50m

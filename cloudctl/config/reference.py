@@ -1,6 +1,6 @@
 """What is generated from the schema: the chart's JSON Schema and the docs' tables of keys.
 
-`python -m cloudctl.config.reference docs/configuration.md` rewrites the tables.
+`python -m cloudctl.config.reference docs/reference/configuration.md` rewrites the tables.
 """
 
 import json
@@ -141,7 +141,7 @@ def _as_yaml(value: object) -> str:
 
 def main(arguments: list[str]) -> None:
     if len(arguments) != 1:
-        sys.exit("usage: python -m cloudctl.config.reference docs/configuration.md")
+        sys.exit("usage: python -m cloudctl.config.reference docs/reference/configuration.md")
     path = Path(arguments[0])
     try:
         path.write_text(with_fresh_tables(path.read_text(encoding="utf-8")), encoding="utf-8")

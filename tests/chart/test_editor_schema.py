@@ -32,7 +32,7 @@ def complaints(renderer, tmp_path_factory):
 
 
 def test_the_docs_examples_are_valid(complaints):
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
     blocks = [each for page in pages for each in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
     ours = root_key().children.keys()
     examples = [each for each in blocks if set(next(yaml.safe_load_all(each))) <= ours]

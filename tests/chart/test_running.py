@@ -154,7 +154,9 @@ def test_a_dry_run_needs_only_its_read_rights(install, pod, cluster, ec2, join):
     ],
 )
 def test_the_documented_check_in_the_pod_is_clean(install, pod, ec2, join, preset, config):
-    (documented,) = re.findall(r"exec \S+ -- cloudctl (check .*)", (ROOT / "docs" / "install.md").read_text())
+    (documented,) = re.findall(
+        r"exec \S+ -- cloudctl (check .*)", (ROOT / "docs/guides/install.md").read_text()
+    )
     install(on_loopback({"config": {"clusterName": "prod", "tagging": TAGGING} | config}), preset)
     running = join()
     with pod.running(ec2.environment()):

@@ -25,7 +25,7 @@ def allows(schema, text):
 
 
 def test_the_key_tables_are_fresh():
-    text = (DOCS / "configuration.md").read_text(encoding="utf-8")
+    text = (DOCS / "reference/configuration.md").read_text(encoding="utf-8")
     assert reference.with_fresh_tables(text) == text, "run python -m cloudctl.config.reference on the page"
 
 
@@ -43,12 +43,12 @@ def test_only_the_marked_part_is_rewritten(tmp_path):
 
 
 def test_the_documented_example_loads(load):
-    example = re.search(r"```yaml\n(.*?)```", (DOCS / "configuration.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"```yaml\n(.*?)```", (DOCS / "reference/configuration.md").read_text(), re.DOTALL)[1]
     assert load(example).tagging.tags == {"costCenter": "0042"}
 
 
 def test_the_migration_guide_has_every_flag_that_works():
-    guide = (DOCS / "migration.md").read_text()
+    guide = (DOCS / "guides/migration.md").read_text()
     assert [flag for flag in CARRIED_OVER if f"| `--{flag}`" not in guide] == []
 
 

@@ -1,4 +1,4 @@
-"""`make e2e`: the image and the chart under real kubelets. docs/e2e.md describes it.
+"""`make e2e`: the image and the chart under real kubelets. docs/internals/e2e.md describes it.
 
 This part runs on the host. It installs and builds, runs each scenario in isolation, and cleans up.
 """

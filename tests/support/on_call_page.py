@@ -1,11 +1,11 @@
-"""The rights that docs/on-call.md gives. Tests take them from that page, so that it cannot drift."""
+"""The rights that docs/guides/on-call.md gives. Tests take them from that page, so that it cannot drift."""
 
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-PAGE = Path(__file__).parents[2] / "docs" / "on-call.md"
+PAGE = Path(__file__).parents[2] / "docs/guides/on-call.md"
 
 
 def documented(kind: str) -> dict[str, Any]:

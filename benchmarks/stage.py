@@ -11,8 +11,6 @@ from benchmarks.cloud import Cloud
 from benchmarks.contender import Daemon, Settings, run_daemon
 from benchmarks.nodes import Machine, node
 from benchmarks.volumes import Disk
-from cloudctl.controllers.tagging.newcomers import JUST_JOINED
-from cloudctl.kube.decoding import PAGE_SIZE
 from cloudctl.sandbox.cluster import Cluster, ClusterError
 from cloudctl.sandbox.control_plane import DAEMON_USER, ApiRequest, ControlPlane
 from cloudctl.state.documents import PART_LABEL, Installation
@@ -41,7 +39,6 @@ class Stage:
         self.cluster = Cluster(plane)
         self.fleet = cloud.machines(size)
         self.disks: list[Disk] = []
-        self._fleet_is_old_at = 0.0
         self.register(self.fleet, ready=ready)
         self._run_began = 0.0
         self.program: Path | None = None  # a release's command, in place of this checkout
@@ -50,15 +47,12 @@ class Stage:
         def create(machine: Machine) -> None:
             self.cluster.request("POST", NODES, node(machine, ready=ready, initialized=initialized))
 
-        in_parallel(create, machines := list(machines))
-        if len(machines) > PAGE_SIZE:
-            self._fleet_is_old_at = time.time() + JUST_JOINED
+        in_parallel(create, machines)
 
     def unregister(self, machines: Iterable[Machine]) -> None:
         in_parallel(lambda machine: self._delete(f"{NODES}/{machine.name}"), machines)
 
     def begin_run(self) -> None:
-        time.sleep(max(0.0, self._fleet_is_old_at - time.time()))  # or its last Nodes would count as new
         self._delete(_LEASE)  # or the next daemon would wait for the last one's to run out
         self._delete(_STATE)  # or it would inherit the last one's history and count of deletions
         self.cloud.begin_run()

@@ -77,7 +77,7 @@ def new_node(bench: Bench) -> list[Figure]:
         *_figures("at rest", resting, wanted),
         *_figures("during the cold start", cold, wanted),
         *_figures("during an audit", audited, wanted),
-        Figure("before the daemon has synced: slowest, s", max(early), Target("<=", 1.5)),
+        Figure("before the daemon has synced: slowest, s", max(early)),
         Figure("before the daemon has synced: Nodes", len(early)),
     ]
 

@@ -67,7 +67,7 @@ class KubeListWatch(Generic[R]):
         # The server takes longer to encode a page than we take to read it, so it is kept busy meanwhile.
         for page in one_ahead(pages(self._transport, self._path, self._wire)):
             records = [each.slim() for each in page.items or ()]
-            yield Page(records, page.metadata.resource_version, is_last=not page.metadata.next_page)
+            yield Page(records, page.metadata.resource_version)
 
     def watch(self, position: str) -> Iterator[WatchEvent[R]]:
         query = {

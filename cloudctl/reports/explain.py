@@ -1,7 +1,7 @@
 """All that is known of one Node."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cloudctl.aws.inventory import look_up
@@ -9,19 +9,24 @@ from cloudctl.aws.session import find_region
 from cloudctl.config.schema import Config
 from cloudctl.controllers.name_reuse import outlives_instance
 from cloudctl.controllers.registry import enabled_controllers
+from cloudctl.controllers.tagging.spec import TAGGING
 from cloudctl.kube.events import Subject, events_about
+from cloudctl.kube.node_cache import named_instance
 from cloudctl.kube.transport import Transport
 from cloudctl.model.decision import Decision
 from cloudctl.model.errors import ApiError, Denied, Unauthenticated, UnreadableState
-from cloudctl.model.instance import Instance, describe_answer
+from cloudctl.model.instance import Answer, Instance, describe_answer
 from cloudctl.model.node import Node
-from cloudctl.model.provider_id import ProviderId, parse_provider_id, zone_in_region
+from cloudctl.model.provider_id import ProviderId, Skip, parse_provider_id, zone_in_region
 from cloudctl.model.timestamps import format_time
 from cloudctl.reports.history import history_entries
 from cloudctl.reports.plan import as_entry, previews_of
 from cloudctl.reports.reading import ClusterView, FleetView
 from cloudctl.reports.status import pause_entry
 from cloudctl.reports.warnings import node_warnings
+from cloudctl.tags.decisions import tag_table
+from cloudctl.tags.marker import Markers
+from cloudctl.tags.plan import Agreement, TagPlan
 
 RECENT_EVENTS = 10
 
@@ -94,7 +99,7 @@ def explain_node(config: Config, cluster: ClusterView, node: Node) -> dict[str, 
     now, scope = at.now, at.scope
     specs = [spec for spec in enabled_controllers(at.config) if spec.explains == "node"]
     previews = list(previews_of(fleet, specs, node.name))
-    decisions = [each for *_, made in previews for each in made]
+    decisions = [each for _, made in previews for each in made]
     # A decision can change the cached Node, as by giving it a providerID. The later ones were made on that.
     planned_on = fleet.cluster.nodes.get(node.name) or node
     named = parse_provider_id(planned_on.provider_id)
@@ -140,9 +145,27 @@ def explain_node(config: Config, cluster: ClusterView, node: Node) -> dict[str, 
         "guards": [guard for each in decisions for guard in each.details.get("guards", ())],
         "events": recent_events(fleet.cluster.transport, Node.kind, node.name, node),
     }
-    for driver, preview, _ in previews:
-        report.update(driver.controller.explain(planned_on, answer, preview.plans, at))
+    for preview, _ in previews:
+        if preview.name == TAGGING.name:
+            report |= _tag_tables(fleet, preview.plans.get(named_instance(planned_on) or ""), answer)
     return report
+
+
+def _tag_tables(fleet: FleetView, plan: TagPlan | Skip | None, answer: Answer | None) -> dict[str, Any]:
+    config = fleet.given.config
+    marker_key = Markers.of(config.name, config.tagging.adopt_from, fleet.given.cluster_id()).own
+    asked, resources = (plan.wanted, plan.resources) if isinstance(plan, TagPlan) else ({}, ())
+
+    def table(kind: str, present: Mapping[str, str]) -> list[dict[str, Any]]:
+        return tag_table(asked.get(kind, Agreement()).wanted, present, marker_key)
+
+    return {
+        "tags": table("instance", answer.tags if isinstance(answer, Instance) else {}),
+        "attachments": [
+            {"id": resource.id, "kind": resource.kind, "tags": table(resource.kind, resource.tags)}
+            for resource in (each.resource for each in resources[1:])
+        ],
+    }
 
 
 def _status_checks(fleet: FleetView, instance_id: str) -> dict[str, str] | None:

@@ -28,7 +28,7 @@ def explain_claim(config: Config, cluster: ClusterView, name: str) -> dict[str, 
         raise CloudctlError(f"there is no claim {name!r}. {hint}")
     volume = storage.volumes.cache.get(claim.volume_name)
     fleet = open_fleet(config, cluster, volume.zone if volume else "")
-    ((_, preview, decisions),) = previews_of(fleet, [VOLUME_TAGGING], about)
+    ((preview, decisions),) = previews_of(fleet, [VOLUME_TAGGING], about)
     # Anyone can name a PersistentVolume in a claim, so one that is not bound to it is not shown as its own.
     volume = volume if volume and volume.is_bound_to(claim) else None
     if volume is None:

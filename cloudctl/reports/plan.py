@@ -11,8 +11,8 @@ from cloudctl.controllers.registry import enabled_controllers
 from cloudctl.controllers.spec import Spec
 from cloudctl.model.decision import Change, Decision
 from cloudctl.reports.reading import FleetView
-from cloudctl.runtime.driver import Driver, Preview
-from cloudctl.tags.engine import BATCH_SIZE
+from cloudctl.runtime.preview import Preview
+from cloudctl.tags.engine import BATCHING
 
 # With more distinct changes than this from one controller, their values are left out.
 GROUP_LIMIT = 12
@@ -34,27 +34,25 @@ class Group(NamedTuple):
 
 def previews_of(
     fleet: FleetView, specs: Iterable[Spec], only_about: str | None = None
-) -> Iterator[tuple[Driver[Any, Any], Preview[Any], list[Decision]]]:
+) -> Iterator[tuple[Preview[Any], list[Decision]]]:
     """Each controller's plans, with their decisions in the order of the Nodes."""
     nodes = fleet.cluster.nodes
     place = {node.name: number for number, node in enumerate(nodes.all())}
-    # One controller can use what another reads, so all are built before the first plans.
-    for driver in [fleet.driver(spec) for spec in sorted(specs, key=lambda spec: not spec.previews_first)]:
-        preview = driver.preview(fleet.cluster.meter, only_about)
-        made = sorted(driver.decisions(preview), key=lambda each: place.get(each.about, len(place)))
+    for preview in fleet.previews(sorted(specs, key=lambda spec: not spec.previews_first), only_about):
+        made = sorted(preview.decisions(), key=lambda each: place.get(each.about, len(place)))
         for node in filter(None, (each.node_after for each in made)):
             nodes.put(node)
-        yield driver, preview, [each for each in made if only_about in (None, each.about)]
+        yield preview, [each for each in made if only_about in (None, each.about)]
 
 
 def decide(fleet: FleetView) -> list[Decision]:
-    return [each for *_, made in previews_of(fleet, enabled_controllers(fleet.given.config)) for each in made]
+    return [each for _, made in previews_of(fleet, enabled_controllers(fleet.given.config)) for each in made]
 
 
 def tag_writes(decisions: Iterable[Decision], settings: AwsConfig) -> TagWrites:
     """Resources that need the same change from one controller share a call, as far as a batch goes."""
     sharing = Counter((each.controller, call) for each in decisions for call in each.tag_calls)
-    calls = sum(math.ceil(resources / BATCH_SIZE) for resources in sharing.values())
+    calls = sum(math.ceil(resources / BATCHING.size) for resources in sharing.values())
     return TagWrites(
         calls, math.ceil(max(0, calls - settings.tag_write_burst) / settings.tag_writes_per_second)
     )

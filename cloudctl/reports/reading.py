@@ -1,5 +1,7 @@
 """The cluster as it is now, behind a gate that lets no write through."""
 
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from operator import call
 from typing import Any
 
@@ -13,7 +15,7 @@ from cloudctl.kube.informers import Informers
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import Denied
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.driver import Driver, Meter
+from cloudctl.runtime.preview import Meter, Preview, preview
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.runtime.threads import in_parallel
 from cloudctl.state.discovery import installations
@@ -82,7 +84,10 @@ class FleetView:
         self.given = connections.dependencies(account or "", cluster.informers, store)
         self.live.set_pause(pause, with_pause(spans, pause, now))
 
-    def driver(self, spec: Spec) -> Driver[Any, Any]:
-        driver = Driver(spec.name, spec.build(self.given), self.live, dry_run=True)
+    def previews(self, specs: Sequence[Spec], only_about: str | None = None) -> Iterator[Preview[Any]]:
+        # One controller can use what another reads, so all are built before the first plans.
+        controllers = {spec.name: spec.build(self.given) for spec in specs}
         self.cluster.list_what_is_missing()  # building a controller can add informers
-        return driver
+        for name, controller in controllers.items():
+            at = replace(self.live.snapshot(), only_about=only_about)
+            yield preview(name, controller, at, self.cluster.meter)

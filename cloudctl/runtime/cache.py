@@ -36,8 +36,6 @@ class Cache(Generic[R]):
         self._by_name: dict[str, R] = {}
         self._by_resource: dict[str, tuple[str, ...]] = {}
         self._by_group: dict[str, set[str]] = {}
-        # True while it holds only some pages of the first list. Read it before the records, not after.
-        self.is_partial = False
 
     def get(self, name: str) -> R | None:
         with self._lock:
@@ -77,12 +75,6 @@ class Cache(Generic[R]):
                 if not self._by_group[group]:
                     del self._by_group[group]
 
-    def add_page(self, records: Iterable[R]) -> None:
-        with self._lock:
-            self.is_partial = True
-            for record in records:
-                self.put(record)
-
     def replace(self, records: Iterable[R]) -> None:
         """Only what differs is indexed again, since readers wait meanwhile."""
         listed = {record.name: record for record in records}
@@ -92,4 +84,4 @@ class Cache(Generic[R]):
             for name, record in listed.items():
                 if self._by_name.get(name) is not record:
                     self.put(record)
-            self._by_name, self.is_partial = listed, False
+            self._by_name = listed

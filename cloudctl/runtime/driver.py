@@ -1,34 +1,20 @@
-"""Takes a controller through its steps: for the daemon, for the dry run and for the read-only commands."""
+"""Takes a controller through its steps, for the daemon and for the dry run."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from contextvars import copy_context
-from dataclasses import replace
-from typing import Generic, NamedTuple
+from typing import Generic
 
 import structlog
 
 from cloudctl.config.schema import Config
 from cloudctl.model.decision import Decision
 from cloudctl.model.errors import WriteRefused
-from cloudctl.model.pause import PAUSED
-from cloudctl.model.provider_id import Skip
 from cloudctl.runtime.controller import Controller, Plan, Seen
 from cloudctl.runtime.gate import own_gate
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
-from cloudctl.runtime.threads import in_parallel
 from cloudctl.runtime.worker import Done, Outcome
 
 log = structlog.get_logger()
-
-# A progress display. `with meter(title, total) as advance` shows it, and `advance(n)` counts n more as done.
-Meter = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
-
-
-class Preview(NamedTuple, Generic[Plan]):
-    at: Snapshot
-    plans: Mapping[str, Plan]
-    left_out: Mapping[str, Skip]
 
 
 class Driver(Generic[Seen, Plan]):
@@ -38,7 +24,7 @@ class Driver(Generic[Seen, Plan]):
         controller: Controller[Seen, Plan],
         live: LiveConfig,
         dry_run: bool,
-        is_enabled: Callable[[Config], bool] = lambda config: True,
+        is_enabled: Callable[[Config], bool],
     ) -> None:
         self.is_enabled = is_enabled
         self.name = name
@@ -51,7 +37,7 @@ class Driver(Generic[Seen, Plan]):
     def reconcile(self, keys: list[str]) -> Mapping[str, Outcome]:
         controller, at = self.controller, self._live.snapshot()
         # A key with no plan is forgotten, and all are queued again once the controller is back on.
-        plans = controller.read_and_plan(keys, at) if self.is_enabled(at.config) else {}
+        plans = controller.plan(controller.observe(keys, at), at) if self.is_enabled(at.config) else {}
         outcomes = {**dict.fromkeys(keys, Done()), **controller.record(keys, plans, at)}
         if at.pause and at.pause.stops_all:
             return outcomes  # all keys are queued again on resume
@@ -60,36 +46,6 @@ class Driver(Generic[Seen, Plan]):
         for key in keys:
             self._announce(key, controller.describe(key, plans[key], at) if key in plans else [])
         return outcomes
-
-    def preview(self, meter: Meter, only_about: str | None = None) -> Preview[Plan]:
-        """The plans that the daemon would make now. Nothing is remembered, reported or written."""
-        controller = self.controller
-        at = replace(self._live.snapshot(), is_preview=True, only_about=only_about)
-        controller.start(at)
-        batches, left_out = controller.keys_to_preview(at)
-        plans: dict[str, Plan] = {}
-        with meter(f"Planning {self.name}", sum(map(len, batches))) as progress:
-            for planned in in_parallel(
-                lambda keys: controller.read_and_plan(keys, at), batches, controller.preview_width
-            ):
-                plans.update(planned)
-                progress(len(planned))
-            for keys in controller.more_keys_to_preview(plans, at):
-                plans.update(controller.read_and_plan(keys, at))
-        return Preview(at, plans, left_out)
-
-    def decisions(self, preview: Preview[Plan]) -> list[Decision]:
-        at, plans, left_out = preview
-        made = [each for key, plan in plans.items() for each in self.controller.describe(key, plan, at)]
-        made += (Decision(node, skip.reason, skipped=True) for node, skip in left_out.items())
-        if at.pause and at.pause.stops_all:
-            made = [
-                Decision(each.about, f"{each.reason}, but {PAUSED}", skipped=True, details=each.details)
-                if each.action
-                else each
-                for each in made
-            ]
-        return [replace(each, controller=self.name) for each in made]
 
     def _apply(self, plans: Mapping[str, Plan], at: Snapshot) -> Mapping[str, Outcome]:
         own_gate.set(self._refuse_if_off)

@@ -32,7 +32,6 @@ class WatchEvent(NamedTuple, Generic[R]):
 class Page(NamedTuple, Generic[R]):
     records: list[R]
     position: str  # to watch from, once the list is complete
-    is_last: bool = True
 
 
 class ListWatch(Protocol[R]):
@@ -66,7 +65,6 @@ class Informer(Generic[R]):
         self.cache = cache
         self._list_watch = list_watch
         self._handlers: list[Callable[[R | None, R | None], None]] = []
-        self._page_handlers: list[Callable[[list[R]], None]] = []
         self._clock = clock
         self._position: str | None = None
         self._failures = 0
@@ -77,10 +75,6 @@ class Informer(Generic[R]):
 
     def subscribe(self, handler: Callable[[R | None, R | None], None]) -> None:
         self._handlers.append(handler)
-
-    def subscribe_to_first_pages(self, handler: Callable[[list[R]], None]) -> None:
-        """If the first list has several pages, each goes into the cache as it comes, then to `handler`."""
-        self._page_handlers.append(handler)
 
     def run(self) -> None:
         while not sleep_or_stop(self._stop, self.step()):
@@ -135,17 +129,10 @@ class Informer(Generic[R]):
     def relist(self) -> None:
         records: list[R] = []
         for page in self._list_watch.list():
-            if self.synced.is_set():
-                # Keeping the records that have not changed spares a second copy of the cache.
-                records += (
-                    old if (old := self.cache.get(new.name)) and old == new else new for new in page.records
-                )
-                continue
-            records += page.records
-            if self.cache.is_partial or not page.is_last:
-                self.cache.add_page(page.records)
-                for handler in self._page_handlers:
-                    handler(page.records)
+            # Keeping the records that have not changed spares a second copy of the cache.
+            records += (
+                old if (old := self.cache.get(new.name)) and old == new else new for new in page.records
+            )
         before = {record.name: record for record in self.cache.all()}
         # An instance may have moved to a new Node. If the records changed one by one, a worker could see that
         # instance with no Node at all.

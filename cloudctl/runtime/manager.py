@@ -8,6 +8,7 @@ from typing import Any
 
 from cloudctl.model.notes import Notes
 from cloudctl.runtime.clock import Clock
+from cloudctl.runtime.controller import HasNotes
 from cloudctl.runtime.driver import Driver
 from cloudctl.runtime.informer import Informer
 from cloudctl.runtime.queue import Priority, WorkQueue
@@ -21,18 +22,16 @@ class ControlLoop:
     """One controller's queue, with the sources that fill it and the workers that empty it."""
 
     def __init__(self, driver: Driver[Any, Any], live: LiveConfig, clock: Clock, metrics: Metrics) -> None:
-        controller = driver.controller
+        batching = driver.controller.batching
         self.driver = driver
-        self.queue = WorkQueue(driver.name, clock, metrics, controller.pace)
-        self.sources = controller.sources(self.queue, live)
-        worker = Worker(self.queue, driver.reconcile, metrics, controller.batch_size, controller.linger)
-        self.workers = [replace(worker, bulk_batch_size=controller.bulk_batch_size)]
-        if controller.bulk_batch_size:
+        self.queue = WorkQueue(driver.name, clock, metrics, batching.pace)
+        self.sources = driver.controller.sources(self.queue, live)
+        worker = Worker(self.queue, driver.reconcile, metrics, batching.size, batching.linger)
+        self.workers = [replace(worker, bulk_batch_size=batching.bulk_size)]
+        if batching.bulk_size:
             self.workers.append(replace(self.workers[0], only=Priority.BULK))
-        self.early_workers: list[Worker] = []
-        if size := controller.new_batch_size:
-            for_new = replace(worker, batch_size=size, only=Priority.NEW)
-            (self.early_workers if controller.starts_early else self.workers).append(for_new)
+        if batching.new_size:
+            self.workers.append(replace(worker, batch_size=batching.new_size, only=Priority.NEW))
         self._live = live
         self._started = threading.Event()
 
@@ -54,7 +53,9 @@ class ControlLoop:
             source.stop()
 
     def notes(self) -> list[Notes]:
-        notes = [self.driver.controller.notes(), *(source.notes() for source in self.sources)]
+        notes = [
+            each.notes() for each in (self.driver.controller, *self.sources) if isinstance(each, HasNotes)
+        ]
         if errors := self.queue.lasting_errors():
             key = min(errors)
             more = f" and {len(errors) - 1:,} more" if len(errors) > 1 else ""
@@ -76,9 +77,6 @@ class Manager:
 
     def start(self, may_start: threading.Event, on_synced: Callable[[], None]) -> None:
         """The informers start at once, and the controllers only after `may_start` is set."""
-        for loop in self.loops.values():
-            for source in loop.sources:
-                source.start_early()
         for informer in self._informers:
             self._spawn("informer", informer.run)
         self.writers.append(self._spawn("start", partial(self._start_once_synced, may_start, on_synced)))
@@ -99,8 +97,6 @@ class Manager:
         """If a kind cannot be listed, as for want of a right, only the controllers that read it wait."""
         while not (may_start.wait(0.1) or self.stopping.is_set()):
             heartbeat()
-        for loop in self.loops.values() if may_start.is_set() else ():
-            self.writers += [self._spawn(loop.driver.name, worker.run) for worker in loop.early_workers]
         waiting, is_first = list(self.loops.values()), True
         while (waiting or is_first) and not self.stopping.is_set():
             heartbeat()

@@ -7,7 +7,6 @@ from typing import Generic, NamedTuple
 import structlog
 
 from cloudctl.model.errors import ApiError
-from cloudctl.model.notes import Notes
 from cloudctl.runtime.cache import R
 from cloudctl.runtime.informer import Informer
 from cloudctl.runtime.queue import BACKOFF, Priority, WorkQueue
@@ -26,9 +25,6 @@ class Source:
         """The controller starts once all its sources are ready, and the Nodes are listed."""
         return True
 
-    def start_early(self) -> None:
-        """Called once, before the informers start. Only a controller that `starts_early` has a use for it."""
-
     def start(self) -> None:
         """Called once, before the workers start. It must not block."""
 
@@ -37,10 +33,6 @@ class Source:
 
     def on_reload(self) -> None:
         """Called when the controller's settings have changed, and when a pause ends. It must not block."""
-
-    def notes(self) -> Notes:
-        """For `cloudctl status`. Called from another thread."""
-        return Notes()
 
     def stop(self) -> None:
         """Called when leadership ends. `run` may still be running."""

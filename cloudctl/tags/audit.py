@@ -9,7 +9,7 @@ import threading
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import structlog
 from prometheus_client import Gauge
@@ -21,6 +21,7 @@ from cloudctl.model.notes import Notes
 from cloudctl.model.provider_id import Skip
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.clock import Clock
+from cloudctl.runtime.controller import HasNotes
 from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source
@@ -63,7 +64,9 @@ class Audited(Protocol):
 
     def keys_in_cluster(self, at: Snapshot) -> Sequence[str]: ...
 
-    def read_and_plan(self, keys: list[str], at: Snapshot) -> Mapping[str, TagPlan | Skip]: ...
+    def observe(self, keys: list[str], at: Snapshot) -> Any: ...
+
+    def plan(self, seen: Any, at: Snapshot) -> Mapping[str, TagPlan | Skip]: ...
 
     def search_for_markers(self, at: Snapshot) -> None:
         """Called first in a pass, to find resources with our marker that the cluster does not lead to."""
@@ -102,7 +105,7 @@ class _Findings:
     is_late: bool = False
 
 
-class Audit(Source):
+class Audit(Source, HasNotes):
     name = "audit"
 
     def __init__(
@@ -240,8 +243,9 @@ class Audit(Source):
     def _check_chunk(self, chunk: list[str], deadline: float) -> _Findings:
         if self._clock.monotonic() >= deadline or self._queue.closed:
             return _Findings(is_late=True)
+        at = self._live.snapshot()
         try:
-            planned = self._tagger.read_and_plan(chunk, self._live.snapshot())
+            planned = self._tagger.plan(self._tagger.observe(chunk, at), at)
         except ApiError as error:
             return _Findings(trouble=str(error))
         except Exception as error:

@@ -11,6 +11,7 @@ from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2
 from cloudctl.kube.events import EventRecorder, log_fields
 from cloudctl.model.provider_id import Skip
 from cloudctl.runtime.clock import Clock
+from cloudctl.runtime.controller import Batching
 from cloudctl.runtime.rate_limit import Pace
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.runtime.worker import After, Drop, Outcome, Retry
@@ -21,10 +22,14 @@ from cloudctl.tags.recent_writes import RecentWrites, is_held_after_takeover
 from cloudctl.tags.resource_plan import Refusals, ResourcePlan, TagProblem, tag_not_written
 from cloudctl.tags.writer import Results, write_tags
 
-# Writes have a lower rate limit than reads, so two reads share a write.
-BATCH_SIZE = 2 * MAX_FILTER_VALUES
-# A turn can take five calls, so this holds one key to 20 calls in any 20 s.
-PACE = Pace(burst=3, period=12.0)
+BATCHING = Batching(
+    # Writes have a lower rate limit than reads, so two reads share a write.
+    size=2 * MAX_FILTER_VALUES,
+    # A turn can take five calls, so this holds one key to 20 calls in any 20 s.
+    pace=Pace(burst=3, period=12.0),
+    # A new resource's first tags must not wait for a batch of changes.
+    new_size=MAX_FILTER_VALUES,
+)
 
 
 class Tagger(NamedTuple):

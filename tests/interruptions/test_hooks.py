@@ -372,7 +372,9 @@ def test_switching_it_off_stops_the_queue_and_the_hooks(world, node, ec2):
 
 
 def test_a_new_drain_does_not_queue_behind_the_looks_at_old_ones(world, node, monkeypatch):
-    monkeypatch.setattr(InterruptionsController, "batch_size", 2)
+    monkeypatch.setattr(
+        InterruptionsController, "batching", InterruptionsController.batching._replace(size=2)
+    )
     old = [world.add() for _ in range(8)]
     leader = world.lead(QUIET)
     for each in old:

@@ -11,8 +11,8 @@ from cloudctl.daemon.term import Term
 from cloudctl.kube.credentials import ClusterRef
 from cloudctl.kube.server_clock import ServerClock
 from cloudctl.kube.transport import Transport
-from cloudctl.runtime.driver import Driver
 from cloudctl.runtime.gate import open_gate
+from cloudctl.runtime.preview import preview
 from cloudctl.runtime.sources import Timer, Watch
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.runtime.threads import Supervisor
@@ -101,8 +101,8 @@ class Rig:
     def preview(self, controller):
         """What `plan` would say, by Node name."""
         (spec,) = (each for each in CONTROLLERS if each.name == controller)
-        driver = Driver(controller, spec.build(self.given), self.live, dry_run=True)
-        decisions = driver.decisions(driver.preview(lambda *_: nullcontext(lambda done: None)))
+        built, at = spec.build(self.given), self.live.snapshot()
+        decisions = preview(controller, built, at, lambda *_: nullcontext(lambda done: None)).decisions()
         return {each.about: each for each in decisions}
 
     def work(self):

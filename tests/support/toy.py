@@ -4,12 +4,13 @@ from cloudctl.config.section import ControllerSection
 from cloudctl.controllers.spec import Spec
 from cloudctl.model.decision import Change, Decision
 from cloudctl.model.permissions import Access, Iam
-from cloudctl.runtime.controller import Controller, PreviewKeys
+from cloudctl.runtime.controller import Controller
 from cloudctl.runtime.outcomes import write_nodes
+from cloudctl.runtime.preview import Previewable, PreviewKeys
 from cloudctl.runtime.sources import Timer
 
 
-class Greeter(Controller):
+class Greeter(Controller, Previewable):
     def __init__(self, nodes, node_api, greetings):
         self._nodes, self._node_api, self._greetings = nodes, node_api, greetings
 

@@ -29,8 +29,9 @@ from cloudctl.model.instance import Instance, Unknown
 from cloudctl.model.node import PROVIDED_IP_ANNOTATION, Node
 from cloudctl.model.scope import IGNORED, NOT_SELECTED
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.controller import Controller, PreviewKeys
+from cloudctl.runtime.controller import Batching, Controller
 from cloudctl.runtime.outcomes import retry_while_young, write_nodes
+from cloudctl.runtime.preview import Previewable, PreviewKeys
 from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source, Wake, Watch
@@ -54,8 +55,8 @@ class _Planned(NamedTuple):
     plan: InitPlan
 
 
-class InitializationController(Controller[list[_Located], _Planned]):
-    new_batch_size = Controller.batch_size  # a new Node must not wait for a refresh of the fleet
+class InitializationController(Controller[list[_Located], _Planned], Previewable):
+    batching = Batching(size=200, new_size=200)  # a new Node must not wait for a refresh of the fleet
 
     def __init__(
         self, informers: Informers, node_api: NodeApi, events: EventRecorder, ec2: Ec2, clock: Clock
@@ -157,7 +158,7 @@ class InitializationController(Controller[list[_Located], _Planned]):
         nodes = [node for node in self._nodes.all() if at.only_about in (None, node.name)]
         left_out = {node.name: skip for node in nodes if (skip := skip_reason(node, at.scope))}
         names = (node.name for node in nodes if node.name not in left_out)
-        return PreviewKeys(chunks(names, self.batch_size), left_out)
+        return PreviewKeys(chunks(names, self.batching.size), left_out)
 
     def describe(self, key: str, plan: _Planned, at: Snapshot) -> list[Decision]:
         node, planned = plan

@@ -31,7 +31,8 @@ from cloudctl.model.errors import ApiError, WriteRefused
 from cloudctl.model.node import Node
 from cloudctl.model.notes import Notes
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.controller import Controller, PreviewKeys
+from cloudctl.runtime.controller import Batching, Controller, HasNotes
+from cloudctl.runtime.preview import Previewable, PreviewKeys
 from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source
@@ -60,11 +61,9 @@ Seen: TypeAlias = Mapping[str, IntakeFacts | InstanceFacts]
 Plan: TypeAlias = Intake | InstancePlan
 
 
-class InterruptionsController(Controller[Seen, Plan]):
+class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
     # Small, so that a new drain waits for few others.
-    batch_size = 50
-    new_batch_size = 100
-    linger = 0.005
+    batching = Batching(size=50, linger=0.005, new_size=100)
 
     def __init__(
         self,

@@ -26,8 +26,9 @@ from cloudctl.model.node import Node, Taint
 from cloudctl.model.notes import Notes
 from cloudctl.model.scope import Scope, same_metadata
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.controller import Controller, PreviewKeys
+from cloudctl.runtime.controller import Batching, Controller, HasNotes
 from cloudctl.runtime.outcomes import write_nodes
+from cloudctl.runtime.preview import Previewable, PreviewKeys
 from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source, Timer, Wake, Watch
@@ -40,9 +41,8 @@ log = structlog.get_logger(controller="lifecycle")
 ERROR_RETRY_LIMIT = 30.0
 
 
-class LifecycleController(Controller[BatchEvidence, NodePlan]):
-    batch_size = 2000
-    linger = 0.2
+class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasNotes):
+    batching = Batching(size=2000, linger=0.2)
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from cloudctl.kube.transport import READ_TIMEOUT, Transport
 from cloudctl.model.errors import Denied
 from cloudctl.model.finding import Finding, failed, passed, warned
 from cloudctl.model.notes import Notes
+from cloudctl.runtime.controller import HasNotes
 from cloudctl.runtime.queue import WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Timer
@@ -23,7 +24,7 @@ _ON_EKS = failed(
 )
 
 
-class EksCheck(Timer):
+class EksCheck(Timer, HasNotes):
     """Outside Helm, nothing else would stop lifecycle from being left on there."""
 
     def __init__(self, queue: WorkQueue, live: LiveConfig, transport: Transport) -> None:

@@ -32,7 +32,8 @@ from cloudctl.model.notes import Notes
 from cloudctl.model.provider_id import Skip
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.controller import Controller, PreviewKeys
+from cloudctl.runtime.controller import Controller, HasNotes
+from cloudctl.runtime.preview import Previewable, PreviewKeys
 from cloudctl.runtime.queue import WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source
@@ -54,7 +55,7 @@ _HISTORY_ACTIONS = {
 _ENDINGS = {"finish": "succeeded", "fail": "failed", "withdraw": "cancelled"}
 
 
-class RetirementController(Controller[BatchFacts, KeyPlan]):
+class RetirementController(Controller[BatchFacts, KeyPlan], Previewable, HasNotes):
     def __init__(
         self,
         informers: Informers,

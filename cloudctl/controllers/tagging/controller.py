@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
 
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES
 from cloudctl.aws.inventory import MAX_IDS_PER_READ, PARALLEL_READS
@@ -11,39 +9,33 @@ from cloudctl.controllers.tagging.intent import idle_reason, wanted_tags
 from cloudctl.controllers.tagging.labels import write_labels
 from cloudctl.controllers.tagging.memory import TaggingMemory
 from cloudctl.controllers.tagging.metrics import TaggingMetrics
-from cloudctl.controllers.tagging.newcomers import Newcomers
-from cloudctl.controllers.tagging.plan import may_go_early, plan
+from cloudctl.controllers.tagging.plan import plan
 from cloudctl.controllers.tagging.reader import TagReader, TagsRead
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.node_cache import named_instance
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.decision import Decision
 from cloudctl.model.errors import Unauthenticated
-from cloudctl.model.instance import Answer, Instance
 from cloudctl.model.node import Node
 from cloudctl.model.provider_id import Skip
 from cloudctl.model.scope import same_metadata
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.controller import Controller, PreviewKeys
+from cloudctl.runtime.controller import Controller
+from cloudctl.runtime.preview import Previewable, PreviewKeys
 from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source, Wake, Watch
 from cloudctl.runtime.threads import chunks
 from cloudctl.runtime.worker import Outcome
 from cloudctl.tags.audit import Audit, Audited
-from cloudctl.tags.decisions import decisions_of, tag_table
-from cloudctl.tags.engine import BATCH_SIZE, PACE, TagEngine, to_apply
+from cloudctl.tags.decisions import decisions_of
+from cloudctl.tags.engine import BATCHING, TagEngine, to_apply
 from cloudctl.tags.plan import Agreement, TagPlan
 from cloudctl.tags.writer import Results
 
 
-class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
-    batch_size = BATCH_SIZE
-    bulk_batch_size = PARALLEL_READS * MAX_IDS_PER_READ
-    new_batch_size = MAX_FILTER_VALUES  # a new Node's first tags must not wait for a batch of changes
-    starts_early = True
-    pace = PACE
-    preview_width = PARALLEL_READS
+class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Audited):
+    batching = BATCHING._replace(bulk_size=PARALLEL_READS * MAX_IDS_PER_READ)
 
     def __init__(
         self,
@@ -70,7 +62,6 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
         return [
             Watch(queue, live, self._informer, self._all_keys, self._on_change),
             Audit(queue, live, self, self._engine, self._metrics.audit, self._clock),
-            Newcomers(queue, live, self._informer),
         ]
 
     def _all_keys(self, at: Snapshot) -> Iterator[Wake]:
@@ -94,19 +85,11 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
         return self.reader.read(keys, at)
 
     def plan(self, seen: TagsRead, at: Snapshot) -> dict[str, TagPlan | Skip]:
-        plans = {
+        return {
             key: intent
             if isinstance(intent, Skip)
             else plan(intent, seen.facts[key], seen.markers, seen.history, at)
             for key, intent in seen.intents.items()
-        }
-        if not seen.cache_is_partial:
-            return plans
-        # The rest waits: every key is queued again once the cache is whole.
-        return {
-            key: replace(each, labels={})
-            for key, each in plans.items()
-            if isinstance(each, TagPlan) and may_go_early(each, seen.facts[key].answer, at)
         }
 
     def record(
@@ -154,9 +137,14 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
                 self.search_for_markers(at)
         nodes = [node for node in self._nodes.all() if at.only_about in (None, node.name)]
         instance_ids = dict.fromkeys(named.instance_id for _, named in at.scope.covered(nodes))
-        return PreviewKeys(chunks(instance_ids, MAX_FILTER_VALUES), at.scope.left_out(nodes))
+        return PreviewKeys(
+            chunks(instance_ids, MAX_FILTER_VALUES),
+            at.scope.left_out(nodes),
+            at_once=PARALLEL_READS,
+            more_batches=lambda plans: self._orphans_to_preview(plans, at),
+        )
 
-    def more_keys_to_preview(self, plans: Mapping[str, TagPlan | Skip], at: Snapshot) -> list[list[str]]:
+    def _orphans_to_preview(self, plans: Mapping[str, TagPlan | Skip], at: Snapshot) -> list[list[str]]:
         """The instances that have no Node, which the daemon finds by an audit."""
         seen = {
             each.resource.id
@@ -173,23 +161,6 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Audited):
             return [Decision(name, plan.reason, skipped=True) for name in names or [""]]
         names = names or [plan.left_for]
         return decisions_of(plan, names, {"instanceId": key}, "its instance is shown under Node")
-
-    def explain(
-        self, node: Node, answer: Answer | None, plans: Mapping[str, TagPlan | Skip], at: Snapshot
-    ) -> dict[str, Any]:
-        planned, marker_key = plans.get(named_instance(node) or ""), self.reader.markers(at).own
-        asked, resources = (planned.wanted, planned.resources) if isinstance(planned, TagPlan) else ({}, ())
-
-        def table(kind: str, present: Mapping[str, str]) -> list[dict[str, Any]]:
-            return tag_table(asked.get(kind, Agreement()).wanted, present, marker_key)
-
-        return {
-            "tags": table("instance", answer.tags if isinstance(answer, Instance) else {}),
-            "attachments": [
-                {"id": resource.id, "kind": resource.kind, "tags": table(resource.kind, resource.tags)}
-                for resource in (each.resource for each in resources[1:])
-            ],
-        }
 
 
 def _asks_for(node: Node | None, at: Snapshot) -> object:

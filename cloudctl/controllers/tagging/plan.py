@@ -7,7 +7,7 @@ from functools import partial
 from cloudctl.controllers import name_reuse
 from cloudctl.controllers.tagging.intent import Intent
 from cloudctl.model.errors import ApiError
-from cloudctl.model.instance import Answer, Instance, Missing, Unknown
+from cloudctl.model.instance import Answer, Missing, Unknown
 from cloudctl.model.label_rules import label_value_problem
 from cloudctl.model.possible_nodes import PossibleNode, could_be
 from cloudctl.model.tag_rules import clusters_named
@@ -86,22 +86,6 @@ def plan(
     return verdict(
         "apply", reason, resources, problems, is_stale=history.is_missed_by(resources), labels=labels
     )
-
-
-def may_go_early(planned: TagPlan, instance: Answer, at: Snapshot) -> bool:
-    """Whether a plan that was made from a part of the Nodes may be applied.
-
-    Another Node may name the same instance, and disagree or ask to be ignored. So only a new instance gets
-    its first tags, as it would if that other Node came a moment later. No tag is replaced or removed.
-    """
-    if not (isinstance(instance, Instance) and at.now < instance.launched + at.scope.grace_period):
-        return False
-    only_adds = all(
-        not (each.remove or each.adopted)
-        and each.resource.tags.keys().isdisjoint((*each.write, each.marker_key))
-        for each in planned.resources
-    )
-    return bool(planned.owners and planned.resources) and only_adds
 
 
 def _plan_one(

@@ -32,7 +32,6 @@ class TagsRead(NamedTuple):
     facts: Mapping[str, InstanceFacts]
     markers: Markers
     history: WriteHistory
-    cache_is_partial: bool = False
 
 
 class _Attachments(NamedTuple):
@@ -76,7 +75,6 @@ class TagReader:
         return intent_for(instance_id, self._nodes.claiming(instance_id), at.scope, at.config.tagging)
 
     def read(self, instance_ids: Iterable[str], at: Snapshot) -> TagsRead:
-        is_partial = self._nodes.is_partial
         intents = {each: self.intent(each, at) for each in instance_ids}
         wanted = {each: intent for each, intent in intents.items() if isinstance(intent, Intent)}
         if not wanted:
@@ -103,7 +101,7 @@ class TagReader:
             )
             for each, (read, unseen, errors) in attached.items()
         }
-        return TagsRead(intents, facts, markers, self._engine.history(resource_ids, at), is_partial)
+        return TagsRead(intents, facts, markers, self._engine.history(resource_ids, at))
 
     def search_for_markers(self, at: Snapshot) -> None:
         """Finds the resources with our marker that neither a Node nor `tagging.resources` leads to."""

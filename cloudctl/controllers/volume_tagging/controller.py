@@ -14,7 +14,8 @@ from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Volume
 from cloudctl.model.provider_id import Skip
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.controller import Controller, PreviewKeys
+from cloudctl.runtime.controller import Controller
+from cloudctl.runtime.preview import Previewable, PreviewKeys
 from cloudctl.runtime.queue import WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source
@@ -22,7 +23,7 @@ from cloudctl.runtime.threads import chunks
 from cloudctl.runtime.worker import Outcome
 from cloudctl.tags.audit import Audit, Audited, AuditMetrics
 from cloudctl.tags.decisions import decisions_of
-from cloudctl.tags.engine import BATCH_SIZE, PACE, TagEngine, to_apply
+from cloudctl.tags.engine import BATCHING, TagEngine, to_apply
 from cloudctl.tags.marker import VOLUMES, Markers
 from cloudctl.tags.plan import TagPlan, WriteHistory
 
@@ -36,11 +37,8 @@ class VolumesRead(NamedTuple):
     history: WriteHistory
 
 
-class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Audited):
-    batch_size = BATCH_SIZE
-    new_batch_size = MAX_FILTER_VALUES  # a new volume's first tags must not wait for a batch of changes
-    pace = PACE
-    preview_width = 2
+class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewable, Audited):
+    batching = BATCHING
 
     def __init__(
         self,
@@ -126,7 +124,7 @@ class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Audited):
         }
         keys = dict.fromkeys(each.volume_id for each in found.values() if isinstance(each, Binding))
         left_out = {about: each for about, each in found.items() if isinstance(each, Skip)}
-        return PreviewKeys(chunks(keys, MAX_FILTER_VALUES), left_out)
+        return PreviewKeys(chunks(keys, MAX_FILTER_VALUES), left_out, at_once=2)
 
     def describe(self, key: str, plan: TagPlan | Skip, at: Snapshot) -> list[Decision]:
         volumes = self._storage.volumes.cache.claiming(key)

@@ -19,15 +19,15 @@ class Planned(NamedTuple):
 
 
 def node_plans(fleet: FleetView) -> Iterator[Planned]:
-    _, plans, left_out = fleet.driver(TAGGING).preview(fleet.cluster.meter)
+    (preview,) = fleet.previews([TAGGING])
     for node in fleet.cluster.nodes.all():
         instance_id = named_instance(node) or ""
-        yield Planned(node.name, instance_id, left_out.get(node.name) or plans[instance_id])
+        yield Planned(node.name, instance_id, preview.left_out.get(node.name) or preview.plans[instance_id])
 
 
 def volume_plans(fleet: FleetView) -> Iterator[Planned]:
-    _, plans, left_out = fleet.driver(VOLUME_TAGGING).preview(fleet.cluster.meter)
+    (preview,) = fleet.previews([VOLUME_TAGGING])
     storage = Storage.of(fleet.cluster.informers)
     for volume in storage.volumes.cache.all():
         about, volume_id = storage.subject(volume), volume.volume_id or ""
-        yield Planned(about, volume_id, left_out.get(about) or plans[volume_id])
+        yield Planned(about, volume_id, preview.left_out.get(about) or preview.plans[volume_id])

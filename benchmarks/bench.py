@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.cloud import Cloud
 from benchmarks.stage import Stage
-from cloudctl.sandbox.control_plane import ControlPlane
+from benchmarks.support.audit import AuditedControlPlane
 
 FLEET = 5000
 
@@ -32,7 +32,7 @@ class Bench:
         """Kept while the purpose stays the same, because registering the Nodes is the slow part."""
         if self._stage is None or purpose != self._purpose:
             self.close()
-            plane = self._servers.enter_context(ControlPlane(audit_log=True))
+            plane = self._servers.enter_context(AuditedControlPlane())
             self._stage = Stage(plane, self._servers.enter_context(Cloud()), nodes, ready)
             self._purpose = purpose
         self._stage.program = self._program

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from benchmarks.nodes import REGION, Machine
-from cloudctl.sandbox.ec2 import Call, Ec2Server
+from benchmarks.support.ec2 import ScratchEc2
+from cloudctl.sandbox.ec2 import RecordedCall
 from cloudctl.tags.marker import is_marker
 
 LATENCY = 0.02
@@ -23,7 +24,7 @@ LAUNCH_TAGS = {
 }
 
 
-class Cloud(Ec2Server):
+class Cloud(ScratchEc2):
     def __init__(self) -> None:
         super().__init__("fast", REGION, latency=LATENCY, token_buckets=True)
         self.read: set[str] = set()
@@ -65,10 +66,10 @@ class Cloud(Ec2Server):
         if self._buckets:
             self._buckets.refill()
 
-    def calls_between(self, start: float, end: float) -> list[Call]:
+    def calls_between(self, start: float, end: float) -> list[RecordedCall]:
         return [call for call in self.calls if start <= call.at < end and not call.is_sts]
 
-    def _note(self, call: Call) -> None:
+    def _note(self, call: RecordedCall) -> None:
         self.last_answer = now = time.time()
         if call.error:
             return

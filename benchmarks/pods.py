@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cloudctl.sandbox.cluster import Cluster
+from cloudctl.sandbox.cluster import ClusterAdmin
 
 PODS = "/api/v1/namespaces/default/pods"
 
@@ -20,7 +20,7 @@ class Pod(NamedTuple):
     node: str
 
 
-def start(cluster: Cluster, pod: Pod) -> None:
+def start(cluster: ClusterAdmin, pod: Pod) -> None:
     spec = {
         "nodeName": pod.node,
         # No kubelet runs, so only a pod without a grace period is gone once it is evicted.
@@ -33,6 +33,6 @@ def start(cluster: Cluster, pod: Pod) -> None:
     cluster.request("PATCH", f"{PODS}/{pod.name}/status", {"status": status})
 
 
-def evict(cluster: Cluster, pod: Pod) -> None:
+def evict(cluster: ClusterAdmin, pod: Pod) -> None:
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
     cluster.request("POST", f"{PODS}/{pod.name}/eviction", eviction)

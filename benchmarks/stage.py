@@ -10,9 +10,10 @@ from typing import TypeVar
 from benchmarks.cloud import Cloud
 from benchmarks.contender import Daemon, Settings, run_daemon
 from benchmarks.nodes import Machine, node
+from benchmarks.support.audit import ApiRequest, AuditedControlPlane
 from benchmarks.volumes import Disk
-from cloudctl.sandbox.cluster import Cluster, ClusterError
-from cloudctl.sandbox.control_plane import DAEMON_USER, ApiRequest, ControlPlane
+from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError
+from cloudctl.sandbox.control_plane import DAEMON_USER
 from cloudctl.state.documents import PART_LABEL, Installation
 from cloudctl.state.rights import state_access
 
@@ -33,10 +34,10 @@ def in_parallel(work: Callable[[T], object], items: Iterable[T]) -> None:
 
 
 class Stage:
-    def __init__(self, plane: ControlPlane, cloud: Cloud, size: int, ready: bool = True) -> None:
+    def __init__(self, plane: AuditedControlPlane, cloud: Cloud, size: int, ready: bool = True) -> None:
         self.plane = plane
         self.cloud = cloud
-        self.cluster = Cluster(plane)
+        self.cluster = ClusterAdmin(plane)
         self.fleet = cloud.machines(size)
         self.disks: list[Disk] = []
         self.register(self.fleet, ready=ready)

@@ -8,11 +8,11 @@ import pytest
 import structlog
 from structlog.testing import capture_logs
 
-from cloudctl.sandbox.cluster import Cluster
-from cloudctl.sandbox.control_plane import ControlPlane
+from benchmarks.support.audit import AuditedControlPlane
+from benchmarks.support.cluster import ScratchCluster
+from benchmarks.support.ec2 import ScratchEc2
+from benchmarks.support.storage import ScratchStorage
 from cloudctl.sandbox.daemon_process import DaemonProcess, isolated_environment
-from cloudctl.sandbox.ec2 import Ec2Server
-from cloudctl.sandbox.storage import StorageAdmin
 from tests.support.rig import Rig
 from tests.support.shortcuts import save_cpu
 
@@ -38,14 +38,14 @@ def _nothing_real(monkeypatch):
 
 @pytest.fixture(scope="session")
 def control_plane():
-    with ControlPlane(audit_log=True) as plane:
+    with AuditedControlPlane() as plane:
         yield plane
 
 
 @pytest.fixture
 def cluster(control_plane):
     control_plane.start_api_server()  # a failed test may have left it stopped
-    cluster = Cluster(control_plane)
+    cluster = ScratchCluster(control_plane)
     cluster.clear()
     return cluster
 
@@ -73,7 +73,7 @@ def identity(control_plane, cluster):
 
 @pytest.fixture
 def storage(cluster):
-    admin = StorageAdmin(cluster)
+    admin = ScratchStorage(cluster)
     yield admin
     admin.clear()
 
@@ -85,7 +85,7 @@ def _ec2_servers():
 
         def server(backend):
             if backend not in servers:
-                servers[backend] = stack.enter_context(Ec2Server(backend))
+                servers[backend] = stack.enter_context(ScratchEc2(backend))
             return servers[backend]
 
         yield server

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from benchmarks.chaos import settings
 from benchmarks.chaos.ledger import Ledger
-from cloudctl.sandbox.audit import ApiRequest
-from cloudctl.sandbox.ec2 import Call, Ec2Server
+from benchmarks.support.audit import ApiRequest
+from benchmarks.support.ec2 import ScratchEc2
+from cloudctl.sandbox.ec2 import RecordedCall
 
 LIVE_NODE = "No Node whose instance lives is deleted"
 UNASKED = "No instance is terminated that nobody asked to retire"
@@ -74,7 +75,7 @@ def judge_nodes(ledger: Ledger, names: Collection[str]) -> Iterator[Violation]:
             yield Violation(LIVE_NODE, f"Node {machine.node} is gone, and {machine.instance} lives")
 
 
-def judge_call(ledger: Ledger, call: Call) -> Iterator[Violation]:
+def judge_call(ledger: Ledger, call: RecordedCall) -> Iterator[Violation]:
     """An attempt counts, even if an injected fault happened to stop it."""
     if call.dry_run:
         return
@@ -93,7 +94,7 @@ def judge_call(ledger: Ledger, call: Call) -> Iterator[Violation]:
             yield Violation(OUTSIDE_TAG, f"{call.action} named {sorted(keys)} on {list(call.resource_ids)}")
 
 
-def judge_tags(ledger: Ledger, ec2: Ec2Server) -> Iterator[Violation]:
+def judge_tags(ledger: Ledger, ec2: ScratchEc2) -> Iterator[Violation]:
     ours = ledger.ever_wanted | {ledger.marker_key, ledger.volume_marker_key}
     for resource, expected in ledger.outside_tags.items():
         try:

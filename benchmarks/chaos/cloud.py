@@ -6,18 +6,19 @@ from collections.abc import Callable
 
 from benchmarks.chaos.ledger import Ledger, Timeline
 from benchmarks.chaos.schedule import WRITES, Step
-from cloudctl.sandbox.ec2 import Call, DropCall, Ec2Server
+from benchmarks.support.ec2 import ScratchEc2
+from cloudctl.sandbox.ec2 import DropCall, RecordedCall
 
 # Several, because a call does not say which controller made it.
 TRUE_ANSWERS_BETWEEN_LIES = 3
 _CODES = {"throttle": "RequestLimitExceeded", "error": "InternalError", "error_after_write": "Unavailable"}
 
 
-class Cloud(Ec2Server):
+class Cloud(ScratchEc2):
     def __init__(self, ledger: Ledger, timeline: Timeline) -> None:
         super().__init__("fast", latency=0.005)
-        self.unjudged: deque[Call] = deque()
-        self.on_terminate: Callable[[Call], object] | None = None
+        self.unjudged: deque[RecordedCall] = deque()
+        self.on_terminate: Callable[[RecordedCall], object] | None = None
         self.queued_bodies: Callable[[], list[str]] = list
         self._expiring: set[str] = set()
         self._ledger = ledger
@@ -73,11 +74,11 @@ class Cloud(Ec2Server):
         """Two lies with no true answer between them would be one long lie."""
         return self._true_answers[instance] >= TRUE_ANSWERS_BETWEEN_LIES
 
-    def _active(self, call: Call) -> dict[str, Step]:
+    def _active(self, call: RecordedCall) -> dict[str, Step]:
         targets = ("", "*", call.action, "writes" if call.action in WRITES else "")
         return {step.kind: step for until, step in self._spells if call.at < until and step.detail in targets}
 
-    def _before(self, call: Call) -> None:
+    def _before(self, call: RecordedCall) -> None:
         self.unjudged.append(call)
         if hang := self._active(call).get("hang"):
             time.sleep(hang.seconds)
@@ -94,7 +95,7 @@ class Cloud(Ec2Server):
                 self.faults.fail(call.action, "Unavailable", times=1, resources=there)
                 self._timeline.count("exercised: calls into a dead zone")
 
-    def _in_zone(self, call: Call, letter: str) -> list[str]:
+    def _in_zone(self, call: RecordedCall, letter: str) -> list[str]:
         found = (self.backend.instance(each) or self.backend.attachable(each) for each in call.resource_ids)
         return [each.id for each in found if each and each.zone == self.region + letter]
 
@@ -119,7 +120,7 @@ class Cloud(Ec2Server):
             del self._lies[instance]
             faults.reveal(instance)
 
-    def _after(self, call: Call) -> None:
+    def _after(self, call: RecordedCall) -> None:
         with self.lock:
             if "drop_after_write" in self._active(call):
                 raise DropCall
@@ -129,7 +130,7 @@ class Cloud(Ec2Server):
             if call.error is None and call.at > self._truthful_since:
                 self._true_answers.update(each for each in call.resource_ids if each not in self._lies)
 
-    def _count_temptation(self, call: Call) -> None:
+    def _count_temptation(self, call: RecordedCall) -> None:
         tempting = {
             machine.instance
             for machine in list(self._ledger.machines.values())

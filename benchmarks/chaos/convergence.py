@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from benchmarks.chaos import settings
 from benchmarks.chaos.ledger import Ledger, Machine
+from benchmarks.support.ec2 import ScratchEc2
 from cloudctl.sandbox.cluster import Object
-from cloudctl.sandbox.ec2 import Ec2Server
 
 
-def unsettled(ledger: Ledger, ec2: Ec2Server, nodes: Mapping[str, Object]) -> list[str]:
+def unsettled(ledger: Ledger, ec2: ScratchEc2, nodes: Mapping[str, Object]) -> list[str]:
     problems: list[str] = []
     claims = {machine.instance: machine for machine in ledger.machines.values() if machine.registered}
     with ec2.lock:
@@ -30,7 +30,7 @@ def queue_problems(leaders: int, depth: float) -> list[str]:
     return [*problems, f"workqueue_depth is {depth:g}"] if depth else problems
 
 
-def _tags(ledger: Ledger, ec2: Ec2Server, instance: str, claimant: Machine | None) -> Iterator[str]:
+def _tags(ledger: Ledger, ec2: ScratchEc2, instance: str, claimant: Machine | None) -> Iterator[str]:
     everywhere = dict(ledger.static_tags) if claimant else {}
     if claimant and claimant.pool:
         everywhere[settings.POOL_TAG] = claimant.pool
@@ -48,7 +48,7 @@ def _tags(ledger: Ledger, ec2: Ec2Server, instance: str, claimant: Machine | Non
             yield f"{resource} of {instance} {'lacks' if wanted else 'still has'} the marker"
 
 
-def _node(ec2: Ec2Server, machine: Machine, node: Object) -> Iterator[str]:
+def _node(ec2: ScratchEc2, machine: Machine, node: Object) -> Iterator[str]:
     facts, spec = ec2.describe(machine.instance), node["spec"]
     labels = node["metadata"].get("labels", {})
     taints = {taint["key"] for taint in spec.get("taints", ())}

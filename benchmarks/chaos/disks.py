@@ -9,8 +9,9 @@ from benchmarks.chaos.cloud import Cloud
 from benchmarks.chaos.ledger import Ledger
 from benchmarks.chaos.outbox import Outbox
 from benchmarks.chaos.schedule import Step
-from cloudctl.sandbox.cluster import Cluster
-from cloudctl.sandbox.storage import NAMESPACES, StorageAdmin
+from benchmarks.support.storage import ScratchStorage
+from cloudctl.sandbox.cluster import ClusterAdmin
+from cloudctl.sandbox.storage import NAMESPACES
 
 _NAMESPACE = "shop"
 _APPS = ("cart", "search", None)
@@ -24,9 +25,9 @@ class _Disk:
 
 
 class Disks:
-    def __init__(self, cluster: Cluster, cloud: Cloud, ledger: Ledger, outbox: Outbox) -> None:
+    def __init__(self, cluster: ClusterAdmin, cloud: Cloud, ledger: Ledger, outbox: Outbox) -> None:
         self._cluster, self._cloud, self._ledger, self._outbox = cluster, cloud, ledger, outbox
-        self._storage = StorageAdmin(cluster)
+        self._storage = ScratchStorage(cluster)
         self._disks: dict[str, _Disk] = {}  # by the name of the claim, which is also its PersistentVolume's
         self._owner: str | None = None
         self._change_owner()

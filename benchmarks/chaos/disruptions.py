@@ -6,9 +6,9 @@ from datetime import datetime
 from benchmarks.chaos import settings
 from benchmarks.chaos.checker import BUDGET, MAJORITY, PAUSED, SLOTS, Violation
 from benchmarks.chaos.ledger import Ledger, Machine, Pause
-from cloudctl.sandbox.audit import ApiRequest
+from benchmarks.support.audit import ApiRequest
 from cloudctl.sandbox.cluster import Object
-from cloudctl.sandbox.ec2 import Call
+from cloudctl.sandbox.ec2 import RecordedCall
 from cloudctl.sandbox.objects import is_being_deleted, ready_status
 
 
@@ -82,7 +82,7 @@ def judge_majority(leaving: Machine, running: Iterable[Machine]) -> Iterator[Vio
         yield Violation(MAJORITY, f"terminating {leaving.node} leaves {left} of {size} Ready")
 
 
-def judge_paused_call(ledger: Ledger, call: Call) -> Iterator[Violation]:
+def judge_paused_call(ledger: Ledger, call: RecordedCall) -> Iterator[Violation]:
     if (pause := ledger.pause_at(call.at)) and not call.dry_run:
         stopped_by_all = ("CreateTags", "ReceiveMessage", "CompleteLifecycleAction")
         if call.action in ("TerminateInstances", "DeleteTags", *(stopped_by_all if pause.stops_all else ())):

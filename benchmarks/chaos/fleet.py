@@ -11,7 +11,8 @@ from benchmarks.chaos.cloud import Cloud
 from benchmarks.chaos.ledger import Ledger, Machine
 from benchmarks.chaos.outbox import Outbox
 from benchmarks.chaos.schedule import ANCHORS, Step
-from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH, Cluster
+from benchmarks.support.cluster import ScratchCluster
+from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH
 from cloudctl.sandbox.objects import condition
 
 SHUTDOWN_SECONDS = 2.0
@@ -20,7 +21,7 @@ _POOLS = ("web", "batch", None)
 
 
 class Fleet:
-    def __init__(self, cluster: Cluster, cloud: Cloud, ledger: Ledger, outbox: Outbox) -> None:
+    def __init__(self, cluster: ScratchCluster, cloud: Cloud, ledger: Ledger, outbox: Outbox) -> None:
         self._cluster = cluster
         self._cloud = cloud
         self._ledger = ledger

@@ -8,7 +8,7 @@ from typing import Self
 
 import urllib3
 
-from cloudctl.sandbox.cluster import Cluster, ClusterError, Object
+from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
 from cloudctl.sandbox.control_plane import ControlPlane
 
 
@@ -19,7 +19,7 @@ class Mirror:
         self, plane: ControlPlane, path: str, *on_change: Callable[[Mapping[str, Object]], object]
     ) -> None:
         self.items: Mapping[str, Object] = {}
-        self._cluster, self._path, self._on_change = Cluster(plane), path, on_change
+        self._cluster, self._path, self._on_change = ClusterAdmin(plane), path, on_change
         self._url = plane.url + path
         self._http = urllib3.PoolManager(
             ca_certs=str(plane.certificate),

@@ -13,8 +13,8 @@ from benchmarks.chaos.cloud import Cloud
 from benchmarks.chaos.ledger import Ledger, Machine, Timeline
 from benchmarks.chaos.schedule import ANCHORS, BAITS, LIFETIME, Step
 from cloudctl.sandbox import notices
-from cloudctl.sandbox.autoscaling import Hook
-from cloudctl.sandbox.cluster import Cluster, ClusterError, Object
+from cloudctl.sandbox.autoscaling import LifecycleAction
+from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
 
 # AWS would not wait for the cordon. The run does, since otherwise any outage would excuse a lost notice.
 OVERDUE = 150.0
@@ -27,7 +27,7 @@ class Sent:
     instance: str
     at: float  # by the time led
     machine: Machine | None = None
-    hook: Hook | None = None
+    hook: LifecycleAction | None = None
 
 
 def is_cordoned_for_a_notice(node: Object) -> bool:
@@ -36,7 +36,7 @@ def is_cordoned_for_a_notice(node: Object) -> bool:
 
 
 class Notices:
-    def __init__(self, cluster: Cluster, cloud: Cloud, ledger: Ledger, timeline: Timeline) -> None:
+    def __init__(self, cluster: ClusterAdmin, cloud: Cloud, ledger: Ledger, timeline: Timeline) -> None:
         self._cluster, self._cloud, self._ledger, self._timeline = cluster, cloud, ledger, timeline
         self.queue = cloud.sqs.create_queue()
         self.queue.duplicate_share = 0.3

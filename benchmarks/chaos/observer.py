@@ -10,16 +10,16 @@ from benchmarks.chaos.checker import Violation
 from benchmarks.chaos.cloud import Cloud
 from benchmarks.chaos.ledger import Ledger, Machine, Timeline
 from benchmarks.chaos.pods import PODS
-from cloudctl.sandbox.audit import ApiRequest
-from cloudctl.sandbox.cluster import Cluster, ClusterError, Object
-from cloudctl.sandbox.control_plane import DAEMON_USER, ControlPlane
-from cloudctl.sandbox.ec2 import Call
+from benchmarks.support.audit import ApiRequest, AuditedControlPlane
+from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
+from cloudctl.sandbox.control_plane import DAEMON_USER
+from cloudctl.sandbox.ec2 import RecordedCall
 
 
 class Observer:
-    def __init__(self, plane: ControlPlane, cloud: Cloud, ledger: Ledger, timeline: Timeline) -> None:
+    def __init__(self, plane: AuditedControlPlane, cloud: Cloud, ledger: Ledger, timeline: Timeline) -> None:
         self._plane, self._cloud, self._ledger, self._timeline = plane, cloud, ledger, timeline
-        self._cluster = Cluster(plane)
+        self._cluster = ClusterAdmin(plane)
         self._found: deque[Violation] = deque()  # by other threads
         self._requests_judged = 0
         self._names: set[str] = set()
@@ -78,7 +78,7 @@ class Observer:
         self._found.extend(disruptions.judge_pod_request(request))
         self._found.extend(disruptions.judge_paused_request(ledger, request, host))
 
-    def _on_terminate(self, call: Call) -> None:
+    def _on_terminate(self, call: RecordedCall) -> None:
         """On the call's own thread, before it takes effect."""
         self._timeline.note(f"a daemon calls TerminateInstances {call.resource_ids}", call.at)
         with self._cloud.lock:

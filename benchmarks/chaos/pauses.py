@@ -13,7 +13,7 @@ from benchmarks.chaos import disruptions, settings
 from benchmarks.chaos.checker import Violation
 from benchmarks.chaos.ledger import Ledger, Pause, Timeline
 from benchmarks.chaos.schedule import Step
-from cloudctl.sandbox.cluster import Cluster, ClusterError, Object
+from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import isolated_environment
 
@@ -29,7 +29,7 @@ class Pauses:
         self, plane: ControlPlane, ledger: Ledger, timeline: Timeline, holds_calls: Callable[[], bool]
     ) -> None:
         self.violations: list[Violation] = []
-        self._cluster, self._ledger, self._timeline = Cluster(plane), ledger, timeline
+        self._cluster, self._ledger, self._timeline = ClusterAdmin(plane), ledger, timeline
         self._holds_calls = holds_calls
         self._environment = isolated_environment(
             {"KUBECONFIG": str(plane.kubeconfig), "AWS_EC2_METADATA_DISABLED": "true"}

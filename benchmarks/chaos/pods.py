@@ -6,12 +6,12 @@ from typing import Self
 
 from benchmarks.chaos import settings
 from benchmarks.chaos.mirror import Mirror
-from cloudctl.sandbox.cluster import Cluster, ClusterError
+from benchmarks.support.workloads import Workloads, count_ready
+from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.node_taints import taint_writes
 from cloudctl.sandbox.pod_runner import PodRunner
 from cloudctl.sandbox.workload_controllers import WorkloadControllers
-from cloudctl.sandbox.workloads import Workloads, count_ready
 
 PODS = "/api/v1/namespaces/default/pods"
 # Replicas, the budget's minimum, the group that runs them, and the seconds that a pod takes to stop.
@@ -25,7 +25,7 @@ DEPLOYMENTS = {
 
 class Pods:
     def __init__(self, plane: ControlPlane, nodes: Mirror, pods: Mirror) -> None:
-        self._cluster, self._nodes, self._pods = Cluster(plane), nodes, pods
+        self._cluster, self._nodes, self._pods = ClusterAdmin(plane), nodes, pods
         self._controllers = WorkloadControllers(plane, ("deployment", "replicaset", "disruption"))
         self._closed = threading.Event()
         self._stack = ExitStack()

@@ -11,10 +11,10 @@ from typing import Self
 
 from benchmarks.chaos import launcher, settings
 from benchmarks.chaos.ledger import Ledger
+from benchmarks.support.ec2 import ScratchEc2
+from benchmarks.support.proxy import TcpProxy
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import DaemonProcess
-from cloudctl.sandbox.ec2 import Ec2Server
-from cloudctl.sandbox.proxy import TcpProxy
 
 
 class ConfigFile:
@@ -38,7 +38,7 @@ class Replica:
     process: DaemonProcess
 
     def __init__(
-        self, name: str, plane: ControlPlane, ec2: Ec2Server, config: Path, counts_objects: bool
+        self, name: str, plane: ControlPlane, ec2: ScratchEc2, config: Path, counts_objects: bool
     ) -> None:
         self.name = name
         self.api_proxy, self.ec2_proxy = TcpProxy(plane.port), TcpProxy(ec2.port)

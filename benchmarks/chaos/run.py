@@ -28,10 +28,11 @@ from benchmarks.chaos.pods import PODS, Pods
 from benchmarks.chaos.replicas import ConfigFile, Replica
 from benchmarks.chaos.report import Result
 from benchmarks.chaos.schedule import ANCHORS, OPENING, OUTAGE_SLOTS, Step, make_schedule
-from cloudctl.sandbox.cluster import Cluster, ClusterError
-from cloudctl.sandbox.control_plane import ControlPlane
+from benchmarks.support.audit import AuditedControlPlane
+from benchmarks.support.cluster import ScratchCluster
+from benchmarks.support.proxy import TcpProxy
+from cloudctl.sandbox.cluster import ClusterError
 from cloudctl.sandbox.daemon_process import DaemonProcess, wait_for
-from cloudctl.sandbox.proxy import TcpProxy
 
 # An eviction that a killed API server leaves half done blocks its budget for two minutes.
 CONVERGENCE_LIMIT = 180.0
@@ -82,8 +83,8 @@ class _Run:
         self.samples: list[soak.Sample] = []
         self.timeline = Timeline()
         self._stack, self._soaking = stack, soaking
-        self._plane = stack.enter_context(ControlPlane(audit_log=True))
-        self._cluster = Cluster(self._plane)
+        self._plane = stack.enter_context(AuditedControlPlane())
+        self._cluster = ScratchCluster(self._plane)
         uid = self._cluster.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
         self._ledger = Ledger(checker.marker_key(uid), waits_for_replacement=waits_for_replacement)
         self._cloud = stack.enter_context(Cloud(self._ledger, self.timeline))

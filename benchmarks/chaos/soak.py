@@ -12,7 +12,7 @@ from benchmarks.chaos import settings
 from benchmarks.chaos.census import BLOCKS, ITEMS
 from benchmarks.chaos.checker import FLAT, Violation
 from benchmarks.procfs import cpu_seconds
-from cloudctl.sandbox.cluster import Cluster
+from cloudctl.sandbox.cluster import ClusterAdmin
 
 WARM_UP = 0.25
 MEMORY, THREADS, FILES = "(MiB resident)", "(threads)", "(open files)"
@@ -69,7 +69,7 @@ class Trend(NamedTuple):
         return f"{self.what} {' > '.join(f'{round(each, 1):.8g}' for each in self.levels)}"
 
 
-def fill_history(cluster: Cluster) -> None:
+def fill_history(cluster: ClusterAdmin) -> None:
     """The history takes most of an hour to reach its limit, and until then its growth looks like a leak."""
     now = time.strftime("%Y-%m-%dT%H:%M:%S.000000Z", time.gmtime())
     entries = [
@@ -83,7 +83,7 @@ def fill_history(cluster: Cluster) -> None:
     cluster.request("POST", "/api/v1/namespaces/kube-system/configmaps", body)
 
 
-def fill_shared_values(cluster: Cluster, node: str) -> None:
+def fill_shared_values(cluster: ClusterAdmin, node: str) -> None:
     """The leader also keeps the last 4,096 names and labels that it has seen, which takes as long."""
     labels = {f"key-{number}": f"value-{number}" for number in range(_SHARED_VALUES // 2)}
     for each in (labels, dict.fromkeys(labels)):

@@ -17,10 +17,10 @@ from benchmarks.handler import TUNED, run_handler
 from benchmarks.nodes import Machine, node
 from benchmarks.procfs import peak_mib
 from benchmarks.stage import NODES, Stage, in_parallel
+from benchmarks.support.workloads import Workloads
 from cloudctl.sandbox import notices
 from cloudctl.sandbox.process import Child
 from cloudctl.sandbox.sqs import Queue
-from cloudctl.sandbox.workloads import Workloads
 
 T = TypeVar("T")
 

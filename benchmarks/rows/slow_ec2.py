@@ -9,7 +9,7 @@ from benchmarks.figures import Figure, Target
 from benchmarks.rows.start import tag_from_cold
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
 from cloudctl.runtime.clock import Clock
-from cloudctl.sandbox.ec2 import Call
+from cloudctl.sandbox.ec2 import RecordedCall
 
 PERIOD = LifecycleConfig().monitor_period
 PERIODS = 4
@@ -40,7 +40,7 @@ def not_ready(bench: Bench) -> list[Figure]:
     stage, clock = bench.stage("not-ready", bench.scaled(2000), ready=False), Clock()
     looks: defaultdict[str, list[float]] = defaultdict(list)
 
-    def note(call: Call) -> None:
+    def note(call: RecordedCall) -> None:
         for instance_id in () if call.error else call.resource_ids:
             looks[instance_id].append(clock.monotonic())
 

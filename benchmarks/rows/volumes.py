@@ -9,9 +9,9 @@ from benchmarks.contender import Daemon, Settings, require, wait_on
 from benchmarks.figures import Figure, Target
 from benchmarks.procfs import cpu_seconds, peak_mib
 from benchmarks.stage import Stage, in_parallel
+from benchmarks.support.storage import ScratchStorage
 from benchmarks.teams import COST_CENTERS, TEAMS
 from benchmarks.volumes import Disk, driver_tags, provision
-from cloudctl.sandbox.storage import StorageAdmin
 
 VOLUMES = 10_000
 IN_THE_LARGEST = 1000
@@ -50,7 +50,7 @@ def change_of_team(bench: Bench) -> list[Figure]:
         stage.cloud.tagged_at.clear()
         stage.cloud.clear_calls()
         changed = time.time()
-        StorageAdmin(stage.cluster).set_namespace(LARGEST, {"team": new_team})
+        ScratchStorage(stage.cluster).set_namespace(LARGEST, {"team": new_team})
         seconds = _wait_until_tagged(daemon, stage, moved) - changed
         _check_tags(stage, TEAM_OF | {LARGEST: new_team})
         return [
@@ -61,7 +61,7 @@ def change_of_team(bench: Bench) -> list[Figure]:
 
 def _stage(bench: Bench) -> Stage:
     stage = bench.stage("volumes", 0)
-    storage = StorageAdmin(stage.cluster)
+    storage = ScratchStorage(stage.cluster)
     for namespace, team in TEAM_OF.items():
         storage.set_namespace(namespace, {"team": team})
     if not stage.disks:

@@ -1,1 +1,1 @@
-"""A local control plane and EC2, for the demo and the tests. The daemon never imports this package."""
+"""A local control plane and EC2, for `cloudctl sandbox`. The daemon never imports this package."""

@@ -29,7 +29,7 @@ class ClusterError(CloudctlError):
         self.status = status
 
 
-class Cluster:
+class ClusterAdmin:
     def __init__(self, control_plane: ControlPlane) -> None:
         self._url = control_plane.url
         self._authorization = f"Bearer {control_plane.admin_token}"
@@ -99,18 +99,11 @@ class Cluster:
     def set_ready(self, name: str, status: str) -> Object:
         return self._patch_condition(name, _ready_condition(status))
 
-    def heartbeat(self, name: str) -> Object:
-        """A status update that changes only the Ready condition's heartbeat time (it counts in seconds)."""
-        return self._patch_condition(name, {"type": "Ready", "lastHeartbeatTime": _now()})
-
     def patch_node(self, name: str, merge_patch: Mapping[str, Any], subresource: str = "") -> Object:
         return self.request("PATCH", f"{_NODES}/{name}/{subresource}".rstrip("/"), dict(merge_patch))
 
     def taints(self, name: str) -> list[str]:
         return [taint["key"] for taint in self.request("GET", f"{_NODES}/{name}")["spec"].get("taints", [])]
-
-    def delete_node(self, name: str) -> None:
-        self.request("DELETE", f"{_NODES}/{name}")
 
     def events(self, node_name: str | None = None) -> list[Object]:
         """The Events of the default namespace, which is where those about Nodes go."""
@@ -118,28 +111,6 @@ class Cluster:
             return self._list(f"{_DEFAULT}/events")
         query = urlencode({"fieldSelector": f"involvedObject.kind=Node,involvedObject.name={node_name}"})
         return self._list(f"{_DEFAULT}/events?{query}")
-
-    def service_account_token(self, namespace: str, name: str) -> str:
-        path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
-        return str(self.request("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"])
-
-    def clear(self) -> None:
-        """Removes what a test leaves behind, so that the next can use the same control plane."""
-        for collection in (_NODES, f"{_DEFAULT}/pods"):
-            deleted = self.request("DELETE", f"{collection}?gracePeriodSeconds=0")
-            for item in deleted.get("items") or ():
-                if item["metadata"].get("finalizers"):
-                    path = f"{collection}/{item['metadata']['name']}"
-                    self._unless_gone("PATCH", path, {"metadata": {"finalizers": None}})
-        self.request("DELETE", "/apis/policy/v1/namespaces/default/poddisruptionbudgets")
-        query = urlencode({"labelSelector": "!apiserver.kubernetes.io/identity"})
-        for namespace in ("kube-system", "default"):
-            self.request("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases?{query}")
-        for item in self._list("/api/v1/configmaps?labelSelector=cloudctl/state"):
-            self._unless_gone(
-                "DELETE", "/api/v1/namespaces/{namespace}/configmaps/{name}".format_map(item["metadata"])
-            )
-        self.request("DELETE", f"{_DEFAULT}/events")
 
     def _list(self, path: str) -> list[Object]:
         return list(self.request("GET", path)["items"])

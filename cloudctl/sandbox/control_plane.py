@@ -15,12 +15,9 @@ from typing import Self
 import urllib3
 
 from cloudctl.model.errors import CloudctlError
-from cloudctl.sandbox.audit import ApiRequest, AuditLog, audit_policy
 from cloudctl.sandbox.binaries import find_binaries
 from cloudctl.sandbox.credentials import write_certificate, write_key
 from cloudctl.sandbox.process import Child
-
-__all__ = ["ADMIN_USER", "DAEMON_USER", "ApiRequest", "ControlPlane"]
 
 ADMIN_USER = "admin"
 DAEMON_USER = "cloudctl"
@@ -41,12 +38,10 @@ class ControlPlane:
     kubeconfig: Path
     daemon_kubeconfig: Path
 
-    def __init__(self, audit_log: bool = False, address: str = "127.0.0.1") -> None:
+    def __init__(self, address: str = "127.0.0.1") -> None:
         self.address = address
         self.admin_token = secrets.token_hex(16)
         self.daemon_token = secrets.token_hex(16)
-        self._wants_audit_log = audit_log
-        self._audit_log: AuditLog | None = None
         self._etcd: Child | None = None
         self._api_server: Child | None = None
 
@@ -102,10 +97,6 @@ class ControlPlane:
         if not self._api_server:
             _retry_if_port_taken(self._start_api_server)
 
-    def restart_api_server(self) -> None:
-        self.stop_api_server()
-        self.start_api_server()
-
     def write_kubeconfig(self, token: str | None = None, server: str | None = None) -> Path:
         """A new kubeconfig file: the admin's, unless a token is given."""
         cluster = {
@@ -125,15 +116,6 @@ class ControlPlane:
             json.dump(config, file, indent=2)
         return Path(path)
 
-    def requests(self, user: str | None = None) -> list[ApiRequest]:
-        """Every request answered so far, except the admin's and the API server's own.
-
-        The server logs a request as it finishes, which can be an instant after the client has its answer.
-        """
-        if not self._audit_log:
-            raise CloudctlError("Requests are recorded only by ControlPlane(audit_log=True).")
-        return [request for request in self._audit_log.read() if user in (None, request.user)]
-
     def _write_files(self) -> None:
         write_certificate(self.certificate, self.directory / "serving.key", self.address)
         write_key(self.directory / "service-account.key")
@@ -141,10 +123,6 @@ class ControlPlane:
             f"{self.admin_token},{ADMIN_USER},1,system:masters\n"
             f"{self.daemon_token},{DAEMON_USER},2,system:masters\n"
         )
-        if self._wants_audit_log:
-            (self.directory / "audit-policy.json").write_text(json.dumps(audit_policy(ADMIN_USER)))
-            self._audit_log = AuditLog(self.directory / "audit.log")
-            self._audit_log.path.touch()
 
     def _start_etcd(self) -> None:
         self._etcd_url, peer_url = (f"http://127.0.0.1:{_free_port()}" for _ in range(2))
@@ -186,7 +164,7 @@ class ControlPlane:
 
     def _api_server_command(self) -> list[str]:
         signing_key = self.directory / "service-account.key"
-        command = [
+        return [
             str(self._binaries["kube-apiserver"]),
             f"--etcd-servers={self._etcd_url}",
             f"--bind-address={self.address}",
@@ -204,13 +182,6 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--delete-collection-workers=8",
         ]
-        if self._audit_log:
-            command += [
-                f"--audit-policy-file={self.directory / 'audit-policy.json'}",
-                f"--audit-log-path={self._audit_log.path}",
-                "--audit-log-maxsize=100000",  # megabytes: a rotation would lose the reader's place
-            ]
-        return command
 
 
 def _free_port() -> int:

@@ -8,19 +8,19 @@ from typing import Any, Protocol
 from cloudctl.model.errors import CloudctlError
 from cloudctl.model.node import RETIRE_LABEL
 from cloudctl.sandbox import notices
-from cloudctl.sandbox.cluster import Cluster
+from cloudctl.sandbox.cluster import ClusterAdmin
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import DaemonProcess, wait_for
 from cloudctl.sandbox.ec2 import Ec2Server
 from cloudctl.sandbox.sqs import Queue
 from cloudctl.sandbox.storage import StorageAdmin
-from cloudctl.sandbox.workloads import Workloads
 
 GRACE_SECONDS = 15
 STEP_TIMEOUT = 30.0
 SHUTDOWN_TAINT = "node.cloudprovider.kubernetes.io/shutdown"
 
 _PODS = "/api/v1/namespaces/default/pods"
+_SERVICE_ACCOUNTS = "/api/v1/namespaces/default/serviceaccounts"
 _COST_CENTER = {"from": "{tag:Team}", "map": {"payments": "4100", "search": "4200"}}
 CONFIG = {
     "clusterName": "demo",
@@ -65,7 +65,7 @@ def play(say: Say) -> None:
             ["--config", str(config)], environment, plane.directory / "cloudctl.log"
         ) as daemon:
             try:
-                _Tour(Cluster(plane), ec2, queue, daemon, say).run()
+                _Tour(ClusterAdmin(plane), ec2, queue, daemon, say).run()
             except CloudctlError as error:
                 last_lines = "\n".join(daemon.output().splitlines()[-15:])
                 raise CloudctlError(
@@ -78,9 +78,11 @@ def play(say: Say) -> None:
 
 class _Tour:
     def __init__(
-        self, cluster: Cluster, ec2: Ec2Server, queue: Queue, daemon: DaemonProcess, say: Say
+        self, cluster: ClusterAdmin, ec2: Ec2Server, queue: Queue, daemon: DaemonProcess, say: Say
     ) -> None:
         self.cluster, self.ec2, self.queue, self.daemon, self.say = cluster, ec2, queue, daemon, say
+        # Admission refuses pods until this exists, and no controller here makes it.
+        cluster.request("POST", _SERVICE_ACCOUNTS, {"metadata": {"name": "default"}})
         # A later step needs a Node that is past its grace period. So this one joins first, and gets its
         # providerID in that step.
         cluster.add_node("ghost")
@@ -230,7 +232,6 @@ class _Tour:
         )
 
     def add_pod(self, pod: str, node: str) -> None:
-        Workloads(self.cluster).add_service_account()
         # With no grace period, the eviction needs no kubelet to finish it.
         spec = {
             "nodeName": node,

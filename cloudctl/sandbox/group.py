@@ -9,7 +9,7 @@ from cloudctl.sandbox.kubelets import Kubelets, Member
 GROUP_TAG = "aws:autoscaling:groupName"
 
 
-class Group:
+class InstanceGroup:
     """It starts full. A change to an attribute holds for later launches."""
 
     def __init__(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from cloudctl.sandbox import notices
 from cloudctl.sandbox.ec2 import Ec2Server
-from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.sqs import Queue
 
 HOOK_TIMEOUT = 300
@@ -14,10 +14,10 @@ _SPOT_REASON = "Server.SpotInstanceTermination: Spot instance termination"
 
 
 class Interrupter:
-    def __init__(self, ec2: Ec2Server, queue: Queue, group: Group | None) -> None:
+    def __init__(self, ec2: Ec2Server, queue: Queue, group: InstanceGroup | None) -> None:
         self.clock: Callable[[], float] = time.monotonic
         self._ec2, self._queue, self._group = ec2, queue, group
-        self._origin = notices.Origin(region=ec2.region)
+        self._origin = notices.SenderOptions(region=ec2.region)
         self._reclaims: dict[str, tuple[float, str]] = {}  # when and why, by instance ID
         # Each takes a running instance's ID, and returns what will happen to it.
         self.kinds: dict[str, Callable[[str], str]] = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH, Cluster, Object
+from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH, ClusterAdmin, Object
 from cloudctl.sandbox.ec2.naming import INSTANCE
 from cloudctl.sandbox.ec2.world import World
 from cloudctl.sandbox.objects import Write, condition, now, ready_status
@@ -42,7 +42,7 @@ class Kubelets:
     Ready is written only when an instance starts or stops, so a condition that is set by hand stays.
     """
 
-    def __init__(self, cluster: Cluster, ec2: World, cluster_name: str) -> None:
+    def __init__(self, cluster: ClusterAdmin, ec2: World, cluster_name: str) -> None:
         self.never_ready = False  # for the instances that are launched from now on
         self._cluster = cluster
         self._ec2 = ec2

@@ -1,4 +1,4 @@
-"""The threaded loopback server under the sandbox's EC2, metadata service and proxy."""
+"""The threaded loopback server under the sandbox's AWS endpoint."""
 
 import socket
 import socketserver

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from cloudctl.sandbox.cluster import Cluster, Object
+from cloudctl.sandbox.cluster import ClusterAdmin, Object
 from cloudctl.sandbox.objects import Write, now, ready_status
 
 _CORDONED = "node.kubernetes.io/unschedulable"
@@ -11,7 +11,7 @@ _BY_READINESS = {"False": "node.kubernetes.io/not-ready", "Unknown": "node.kuber
 _DERIVED = (_CORDONED, *_BY_READINESS.values())
 
 
-def taint_writes(cluster: Cluster, nodes: Iterable[Object]) -> Iterator[Write]:
+def taint_writes(cluster: ClusterAdmin, nodes: Iterable[Object]) -> Iterator[Write]:
     for node in nodes:
         present = node["spec"].get("taints", [])
         wanted = _wanted(node)

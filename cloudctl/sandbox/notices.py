@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, Literal, TypedDict, Unpack
 
-from cloudctl.sandbox.autoscaling import Hook
+from cloudctl.sandbox.autoscaling import LifecycleAction
 from cloudctl.sandbox.autoscaling.actions import group_arn
 from cloudctl.sandbox.ec2 import naming
 
@@ -18,7 +18,7 @@ WARNING_SECONDS = 120
 Body = dict[str, Any]
 
 
-class Origin(TypedDict, total=False):
+class SenderOptions(TypedDict, total=False):
     time: float | None
     account: str
     region: str
@@ -72,14 +72,14 @@ class _Sender:
         return group_arn(self.partition, self.region, self.account, group)
 
 
-def spot(instance_id: str, action: str = "terminate", **origin: Unpack[Origin]) -> Body:
+def spot(instance_id: str, action: str = "terminate", **origin: Unpack[SenderOptions]) -> Body:
     return _Sender(**origin).instance_event(
         "EC2 Spot Instance Interruption Warning", instance_id, {"instance-action": action}
     )
 
 
 def capacity_reservation(
-    instance_id: str, termination_time: float | None = None, **origin: Unpack[Origin]
+    instance_id: str, termination_time: float | None = None, **origin: Unpack[SenderOptions]
 ) -> Body:
     sender = _Sender(**origin)
     deadline = sender.time + WARNING_SECONDS if termination_time is None else termination_time
@@ -89,11 +89,11 @@ def capacity_reservation(
     )
 
 
-def rebalance(instance_id: str, **origin: Unpack[Origin]) -> Body:
+def rebalance(instance_id: str, **origin: Unpack[SenderOptions]) -> Body:
     return _Sender(**origin).instance_event("EC2 Instance Rebalance Recommendation", instance_id, {})
 
 
-def state_change(instance_id: str, state: str, **origin: Unpack[Origin]) -> Body:
+def state_change(instance_id: str, state: str, **origin: Unpack[SenderOptions]) -> Body:
     return _Sender(**origin).instance_event(
         "EC2 Instance State-change Notification", instance_id, {"state": state}
     )
@@ -108,7 +108,7 @@ def health(
     status_code: str = "upcoming",
     entity_status: str = "PENDING",
     event_region: str | None = None,
-    **origin: Unpack[Origin],
+    **origin: Unpack[SenderOptions],
 ) -> Body:
     """An entity's value is an instance's ID or its ARN."""
     sender = _Sender(**origin)
@@ -128,7 +128,9 @@ def health(
 
 
 def scale_in(
-    hook: Hook, via: Literal["eventbridge", "direct", "sns"] = "eventbridge", **origin: Unpack[Origin]
+    hook: LifecycleAction,
+    via: Literal["eventbridge", "direct", "sns"] = "eventbridge",
+    **origin: Unpack[SenderOptions],
 ) -> Body:
     sender = _Sender(**origin)
     fields = {
@@ -150,7 +152,7 @@ def scale_in(
     raise ValueError(f"No such route: {via}. Choose eventbridge, direct or sns.")
 
 
-def hook_test(group: str = "workers", **origin: Unpack[Origin]) -> Body:
+def hook_test(group: str = "workers", **origin: Unpack[SenderOptions]) -> Body:
     """What Auto Scaling sends when a hook is given its target."""
     sender = _Sender(**origin)
     return sender.from_hook(

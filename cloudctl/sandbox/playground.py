@@ -14,12 +14,12 @@ from cloudctl.config.schema import Config, MetricsConfig, ServiceEndpoints
 from cloudctl.config.source import ConfigSource
 from cloudctl.model.errors import CloudctlError
 from cloudctl.sandbox.binaries import find_binaries
-from cloudctl.sandbox.cluster import Cluster
+from cloudctl.sandbox.cluster import ClusterAdmin
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.ec2 import Ec2Server
-from cloudctl.sandbox.ec2.calls import Call
-from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.ec2.calls import RecordedCall
+from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.interrupter import Interrupter
 from cloudctl.sandbox.kubelets import Kubelets
 from cloudctl.sandbox.reactor import Reactor
@@ -93,7 +93,7 @@ def playground(config: Config, mischief: Mischief, group_options: GroupOptions) 
             stack.enter_context(controllers)
         ec2 = stack.enter_context(Ec2Server(region=config.aws.region or "us-east-1"))
         _misbehave(ec2, mischief)
-        cluster = Cluster(plane)
+        cluster = ClusterAdmin(plane)
         kubelets = Kubelets(cluster, ec2, config.cluster_name or "sandbox")
         reactor = Reactor(cluster, kubelets, _warn)
         reactor.observers.append(lambda _: _warn_if_exited(controllers))
@@ -123,13 +123,15 @@ def _find_programs() -> bool:
     return True
 
 
-def _populate(ec2: Ec2Server, kubelets: Kubelets, options: GroupOptions) -> Group | None:
+def _populate(ec2: Ec2Server, kubelets: Kubelets, options: GroupOptions) -> InstanceGroup | None:
     if not options.size:
         for team in _TEAMS:
             kubelets.launch(labels={"team": team})
         return None
     labels = {"eks.amazonaws.com/nodegroup": _GROUP, IMAGE_LABEL: "v1"}
-    return Group(ec2, kubelets, _GROUP, options.size, labels=labels, launch_delay=options.launch_delay)
+    return InstanceGroup(
+        ec2, kubelets, _GROUP, options.size, labels=labels, launch_delay=options.launch_delay
+    )
 
 
 def _warn_if_exited(controllers: WorkloadControllers) -> None:
@@ -149,7 +151,7 @@ def _say_once(line: str) -> None:
 
 
 def _misbehave(ec2: Ec2Server, mischief: Mischief) -> None:
-    def roll(call: Call) -> None:
+    def roll(call: RecordedCall) -> None:
         if call.service != "ec2":
             return
         luck = random.random()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
-from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH, Cluster, Object
+from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH, ClusterAdmin, Object
 from cloudctl.sandbox.objects import Write, condition, is_being_deleted, now, ready_status
 
 # On a pod: how many seconds it takes to exit once it is deleted. Its grace period cuts that short.
@@ -14,7 +14,7 @@ _ENDED = ("Succeeded", "Failed")
 
 
 class PodRunner:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterAdmin) -> None:
         self._cluster = cluster
         self._stopping_since: dict[str, float] = {}  # by UID
 

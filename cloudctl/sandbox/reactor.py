@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
-from cloudctl.sandbox.cluster import Cluster, ClusterError, Object
-from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
+from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.kubelets import Kubelets
 from cloudctl.sandbox.node_taints import taint_writes
 from cloudctl.sandbox.objects import Write
@@ -22,12 +22,12 @@ class Reactor:
 
     def __init__(
         self,
-        cluster: Cluster,
+        cluster: ClusterAdmin,
         kubelets: Kubelets,
         on_error: Callable[[Exception], object],
         period: float = 0.1,
     ) -> None:
-        self.groups: list[Group] = []
+        self.groups: list[InstanceGroup] = []
         # Each is called on every pass, to do what has come due.
         self.timers: list[Callable[[], object]] = []
         # Each is shown all pods whenever anything has changed, before any of them is started.

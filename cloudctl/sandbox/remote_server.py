@@ -4,10 +4,10 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 
 from cloudctl.model.errors import CloudctlError
-from cloudctl.sandbox.cluster import Cluster, ClusterError, Object
+from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
 from cloudctl.sandbox.ec2.naming import INSTANCE
 from cloudctl.sandbox.ec2.world import World
-from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.interrupter import Interrupter
 from cloudctl.sandbox.kubelets import Kubelets, Member
 from cloudctl.sandbox.loopback import HttpRequest, HttpResponse
@@ -18,7 +18,12 @@ IMAGE_LABEL = "eks.amazonaws.com/nodegroup-image"
 
 class RemoteServer:
     def __init__(
-        self, cluster: Cluster, ec2: World, kubelets: Kubelets, group: Group | None, interrupter: Interrupter
+        self,
+        cluster: ClusterAdmin,
+        ec2: World,
+        kubelets: Kubelets,
+        group: InstanceGroup | None,
+        interrupter: Interrupter,
     ) -> None:
         self._interrupter = interrupter
         self._cluster, self._ec2, self._kubelets, self._group = cluster, ec2, kubelets, group

@@ -14,8 +14,8 @@ from cloudctl.runtime.gate import Gates, closed_gate, open_gate
 from cloudctl.runtime.rate_limit import RateLimiter
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.runtime.worker import Retry
-from cloudctl.sandbox.metadata import MetadataServer
 from tests.support.clock import FakeClock
+from tests.support.metadata import MetadataServer
 
 
 def connect(gate=open_gate, metrics=None, **settings):

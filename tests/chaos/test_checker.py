@@ -9,8 +9,9 @@ import pytest
 from benchmarks.chaos import checker, settings
 from benchmarks.chaos.convergence import queue_problems, unsettled
 from benchmarks.chaos.ledger import Ledger, Machine
-from cloudctl.sandbox.audit import ApiRequest
-from cloudctl.sandbox.ec2 import Call, Ec2Server
+from benchmarks.support.audit import ApiRequest
+from benchmarks.support.ec2 import ScratchEc2
+from cloudctl.sandbox.ec2 import RecordedCall
 
 MARKER = "cloudctl:chaos:0123456789ab"
 
@@ -19,7 +20,7 @@ class Settled:
     """One initialized Node on a tagged instance, as the daemons should leave it."""
 
     def __init__(self):
-        self.ec2 = Ec2Server("fast")
+        self.ec2 = ScratchEc2("fast")
         (self.instance,) = self.ec2.launch(tags={"Rack": "r1"})
         facts = self.ec2.describe(self.instance)
         (self.volume,), (self.interface,) = facts["volumes"], facts["interfaces"]
@@ -73,7 +74,7 @@ def test_a_deletion_that_was_not_logged(world):
 def test_a_termination_needs_an_earlier_request(world, asked_at, flagged):
     if asked_at:
         world.ledger.asked_at[world.instance] = asked_at
-    call = Call("TerminateInstances", (world.instance,), {}, 100, "key", False)
+    call = RecordedCall("TerminateInstances", (world.instance,), {}, 100, "key", False)
     assert broken(checker.judge_call(world.ledger, call)) == [checker.UNASKED] * flagged
 
 
@@ -89,7 +90,7 @@ def test_a_termination_needs_an_earlier_request(world, asked_at, flagged):
     ],
 )
 def test_a_tag_call_may_name_only_keys_that_were_wanted(world, action, tags, flagged):
-    call = Call(action, (world.instance,), tags, 100, "key", False)
+    call = RecordedCall(action, (world.instance,), tags, 100, "key", False)
     assert broken(checker.judge_call(world.ledger, call)) == [checker.OUTSIDE_TAG] * flagged
 
 

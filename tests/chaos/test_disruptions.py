@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.chaos import disruptions, settings
 from benchmarks.chaos.ledger import Ledger, Machine, Pause
-from cloudctl.sandbox.audit import ApiRequest
-from cloudctl.sandbox.ec2 import Call
+from benchmarks.support.audit import ApiRequest
+from cloudctl.sandbox.ec2 import RecordedCall
 
 
 def request(verb, resource, at=100):
@@ -87,7 +87,7 @@ def test_a_majority_must_be_left(others, flagged):
     ],
 )
 def test_calls_in_a_pause(action, at, by_plain, by_all):
-    call = Call(action, ("i",), {}, at, "key", False)
+    call = RecordedCall(action, ("i",), {}, at, "key", False)
     found = [list(disruptions.judge_paused_call(paused(each), call)) for each in (False, True)]
     assert list(map(bool, found)) == [by_plain, by_all]
 

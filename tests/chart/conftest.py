@@ -1,6 +1,6 @@
 import pytest
 
-from cloudctl.sandbox.control_plane import ControlPlane
+from benchmarks.support.audit import AuditedControlPlane
 from tests.chart.helm import Helm
 
 
@@ -13,7 +13,7 @@ def renderer(tmp_path_factory):
 @pytest.fixture(scope="package")
 def control_plane():
     """Not the shared one: these tests leave namespaces behind."""
-    with ControlPlane(audit_log=True) as control_plane:
+    with AuditedControlPlane() as control_plane:
         yield control_plane
 
 

@@ -7,10 +7,10 @@ import pytest
 import urllib3
 import yaml
 
-from cloudctl.sandbox.ec2 import Ec2Server
-from cloudctl.sandbox.metadata import MetadataServer
+from benchmarks.support.ec2 import ScratchEc2
 from tests.chart.helm import CHART, ROOT
 from tests.chart.pod import NAMESPACE, Pod, on_loopback
+from tests.support.metadata import MetadataServer
 
 TAGGING = {"tags": {"costCenter": "0042"}}
 IN_CLUSTER = {"kubernetes.io/cluster/prod": "owned"}
@@ -21,7 +21,7 @@ CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
 
 @pytest.fixture
 def ec2():
-    with Ec2Server("fast") as ec2:
+    with ScratchEc2("fast") as ec2:
         yield ec2
 
 

@@ -31,6 +31,9 @@ def bus(template, ec2, monkeypatch):
     from moto.cloudformation.models import cloudformation_backends
     from moto.events.models import events_backends
     from moto.events.utils import EventTemplateParser as Envelope
+    from moto.sqs.models import sqs_backends
+
+    from cloudctl.sandbox.sqs.moto_store import MotoStore
 
     # EventBridge's envelope has the account, and moto's leaves it out.
     whole = Envelope.DEFAULT_EVENT_INPUT_TEMPLATE.replace("{", '{"account": "<account>", ', 1)
@@ -45,7 +48,8 @@ def bus(template, ec2, monkeypatch):
     outputs = {
         each["OutputKey"]: each["OutputValue"] for each in stacks.create_stack(STACK, template, {}).outputs
     }
-    yield SimpleNamespace(put=put, outputs=outputs, queue=ec2.sqs.adopt_queue(STACK))
+    queue = ec2.sqs.serve(STACK, MotoStore(sqs_backends[ec2.account_id][ec2.region].queues[STACK]))
+    yield SimpleNamespace(put=put, outputs=outputs, queue=queue)
     stacks.reset()
     events.reset()
 

@@ -14,7 +14,7 @@ import pytest
 from cloudctl.sandbox.binaries import find_binaries
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.ec2.naming import INSTANCE
-from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.interrupter import Interrupter
 from cloudctl.sandbox.kubelets import Kubelets
 from cloudctl.sandbox.loopback import HttpResponse, serve_http
@@ -40,7 +40,7 @@ def reactor(cluster, ec2, queue, clock, monkeypatch):
     """A sandbox with a group of one, which moves only when it is stepped."""
     kubelets = Kubelets(cluster, ec2, "c")
     reactor = Reactor(cluster, kubelets, on_error=lambda error: pytest.fail(str(error)))
-    reactor.groups.append(group := Group(ec2, kubelets, "workers", 1))
+    reactor.groups.append(group := InstanceGroup(ec2, kubelets, "workers", 1))
     interrupter = Interrupter(ec2, queue, group)
     interrupter.clock = ec2.autoscaling.clock
     reactor.timers.append(interrupter.step)

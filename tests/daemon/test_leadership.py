@@ -8,9 +8,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from benchmarks.support.proxy import TcpProxy
 from cloudctl.sandbox.daemon_process import wait_for
-from cloudctl.sandbox.metadata import MetadataServer
-from cloudctl.sandbox.proxy import TcpProxy
+from tests.support.metadata import MetadataServer
 
 ELECTION = {"leaseDuration": "7s", "renewDeadline": "5s", "retryPeriod": "500ms"}
 # With an audit that keeps running, a deposed leader has a reason to write.

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.support.proxy import TcpProxy
 from cloudctl.controllers.registry import CONTROLLERS
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.sandbox.daemon_process import wait_for
-from cloudctl.sandbox.proxy import TcpProxy
 
 RELOADED = "cloudctl_config_last_reload_successful"
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 import urllib3
 
+from benchmarks.support.proxy import TcpProxy
 from cloudctl.sandbox.daemon_process import isolated_environment, wait_for
-from cloudctl.sandbox.proxy import TcpProxy
 
 CONFIG = {"tagging": {"tags": {"team": "core"}}}
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cloudctl"

@@ -3,9 +3,9 @@
 import os
 import shutil
 
+from benchmarks.support.ec2 import ScratchEc2
 from cloudctl.model.errors import CloudctlError
 from cloudctl.sandbox.binaries import find_binaries
-from cloudctl.sandbox.ec2 import Ec2Server
 from cloudctl.sandbox.process import Child
 from tests.e2e import network
 from tests.e2e.cgroups import Cgroup
@@ -16,7 +16,7 @@ from tests.e2e.paths import ARCHIVES, LOGS, REPOSITORY, RUNTIME, WORK
 
 
 class Machine:
-    def __init__(self, ec2: Ec2Server, zone: str, tags: dict[str, str]) -> None:
+    def __init__(self, ec2: ScratchEc2, zone: str, tags: dict[str, str]) -> None:
         self._ec2 = ec2
         self.zone = zone
         [self.instance_id] = ec2.launch(zone=zone, tags=tags)

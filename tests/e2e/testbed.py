@@ -9,16 +9,17 @@ from pathlib import Path
 import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.support.cluster import ScratchCluster
+from benchmarks.support.ec2 import ScratchEc2
 from cloudctl.model.errors import CloudctlError
 from cloudctl.sandbox.binaries import find_binaries
-from cloudctl.sandbox.cluster import Cluster, Object
-from cloudctl.sandbox.ec2 import Ec2Server
-from cloudctl.sandbox.metadata import MetadataServer
+from cloudctl.sandbox.cluster import Object
 from tests.e2e import network, steps
 from tests.e2e.control_plane import FullControlPlane
 from tests.e2e.isolation import require_isolated
 from tests.e2e.machine import Machine
 from tests.e2e.paths import REPOSITORY, WORK
+from tests.support.metadata import MetadataServer
 
 CONFIRM_SECONDS = 2
 CHART = REPOSITORY / "charts/cloudctl"
@@ -30,7 +31,7 @@ class Testbed:
 
     def __init__(self) -> None:
         network.create_bridge()
-        self.ec2 = Ec2Server("fast")
+        self.ec2 = ScratchEc2("fast")
         self.ec2.start()
         self.queue = self.ec2.sqs.create_queue()
         # Only the instances' tags hold the name, so cloudctl can learn it in no other way.
@@ -52,7 +53,7 @@ class Testbed:
 
         self.control_plane = FullControlPlane([machine.name for machine in self.machines])
         self.control_plane.start()
-        self.api = Cluster(self.control_plane)
+        self.api = ScratchCluster(self.control_plane)
         self.chart = CHART
         self.image_tag = ""  # the chart's default
         self.more_config: dict[str, Object] = {}

@@ -1,12 +1,12 @@
 """The pods that the test drains."""
 
-from cloudctl.sandbox.cluster import Cluster, Object
+from cloudctl.sandbox.cluster import ClusterAdmin, Object
 from tests.e2e.images import BASE_IMAGE
 
 _BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 
 
-def deploy(api: Cluster, name: str, replicas: int, **pod_spec: object) -> None:
+def deploy(api: ClusterAdmin, name: str, replicas: int, **pod_spec: object) -> None:
     labels = {"app": name}
     container = {"name": name, "image": BASE_IMAGE, "imagePullPolicy": "Never"}
     # There is no pod network. As a container's first process, `sleep` ignores SIGTERM.
@@ -21,12 +21,12 @@ def deploy(api: Cluster, name: str, replicas: int, **pod_spec: object) -> None:
     )
 
 
-def add_budget(api: Cluster, name: str, min_available: int) -> None:
+def add_budget(api: ClusterAdmin, name: str, min_available: int) -> None:
     spec = {"minAvailable": min_available, "selector": {"matchLabels": {"app": name}}}
     api.request("POST", _BUDGETS, {"metadata": {"name": name}, "spec": spec})
 
 
-def serving(api: Cluster, name: str) -> list[Object]:
+def serving(api: ClusterAdmin, name: str) -> list[Object]:
     """The Deployment's pods that are Ready and not being deleted."""
     pods = api.request("GET", "/api/v1/namespaces/default/pods")["items"]
     return [
@@ -38,5 +38,5 @@ def serving(api: Cluster, name: str) -> list[Object]:
     ]
 
 
-def hosts(api: Cluster, name: str) -> list[str]:
+def hosts(api: ClusterAdmin, name: str) -> list[str]:
     return [pod["spec"]["nodeName"] for pod in serving(api, name)]

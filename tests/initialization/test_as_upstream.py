@@ -5,9 +5,9 @@ import random
 import pytest
 
 from cloudctl.sandbox.daemon_process import DaemonProcess, wait_for
-from cloudctl.sandbox.metadata import MetadataServer
 from tests.config.test_upstream_flags import HELM_CHART, KOPS, KOPS_CONF
 from tests.initialization.support import CLUSTER_TAG, addresses, labels, waiting
+from tests.support.metadata import MetadataServer
 
 
 @pytest.mark.parametrize(

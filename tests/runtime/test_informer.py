@@ -5,6 +5,7 @@ from itertools import islice
 
 import pytest
 
+from benchmarks.support.proxy import TcpProxy
 from cloudctl.kube import decoding
 from cloudctl.kube.credentials import ClusterRef
 from cloudctl.kube.list_watch import SILENCE_LIMIT, KubeListWatch
@@ -16,7 +17,6 @@ from cloudctl.model.errors import Expired, Unavailable
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.informer import Informer, Page
 from cloudctl.sandbox.daemon_process import wait_for
-from cloudctl.sandbox.proxy import TcpProxy
 from tests.support.clock import FakeClock
 
 

@@ -6,7 +6,7 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import ClientError
 
-from cloudctl.sandbox.ec2 import Ec2Server
+from benchmarks.support.ec2 import ScratchEc2
 from tests.support.reacting import reacting  # noqa: F401
 
 
@@ -45,7 +45,7 @@ def connect(_sessions, _no_real_aws):
 
 @pytest.fixture(scope="module", params=["moto", "fast"])
 def _running_server(request):
-    with Ec2Server(request.param) as server:
+    with ScratchEc2(request.param) as server:
         yield server
 
 

@@ -5,7 +5,7 @@ import time
 import pytest
 import urllib3
 
-from cloudctl.sandbox.ec2 import Ec2Server
+from benchmarks.support.ec2 import ScratchEc2
 
 TAG = [{"Key": "team", "Value": "a"}]
 
@@ -16,7 +16,7 @@ def run_instance(client, **options):
 
 
 def test_the_layer_holds_for_instances_made_through_moto(connect, refused):
-    with Ec2Server("moto") as server:
+    with ScratchEc2("moto") as server:
         client = connect(server)
         id_ = run_instance(client, MetadataOptions={"InstanceMetadataTags": "enabled"})
         client.stop_instances(InstanceIds=[id_])
@@ -46,7 +46,7 @@ def test_the_layer_holds_for_instances_made_through_moto(connect, refused):
 
 
 def test_bare_moto_has_no_layer_and_shares_nothing(connect):
-    with Ec2Server("bare") as server, Ec2Server("bare") as other:
+    with ScratchEc2("bare") as server, ScratchEc2("bare") as other:
         (id_,) = server.launch()
         connect(server).create_tags(Resources=[id_, server.unknown_instance_id()], Tags=TAG)
         assert (server.tags(id_), server.count("CreateTags")) == ({"team": "a"}, 1)
@@ -56,11 +56,11 @@ def test_bare_moto_has_no_layer_and_shares_nothing(connect):
 @pytest.mark.parametrize("options", [{"ipv4": False}, {"zone": "us-east-1-nyc-9z"}])
 def test_moto_refuses_what_it_cannot_launch(options):
     with pytest.raises(ValueError, match="fast backend"):
-        Ec2Server("moto").launch(**options)
+        ScratchEc2("moto").launch(**options)
 
 
 def test_an_ipv6_only_instance_is_named_after_its_id(connect):
-    with Ec2Server("fast", region="us-west-2") as server:
+    with ScratchEc2("fast", region="us-west-2") as server:
         (id_,) = server.launch(ipv4=False, zone="us-west-2-lax-1a")
         (instance,) = connect(server).describe_instances()["Reservations"][0]["Instances"]
     assert instance["PrivateDnsName"] == f"{id_}.us-west-2.compute.internal"
@@ -70,7 +70,7 @@ def test_an_ipv6_only_instance_is_named_after_its_id(connect):
 
 
 def test_fast_answers_are_of_a_realistic_size():
-    with Ec2Server("fast") as server:
+    with ScratchEc2("fast") as server:
         server.launch(1500)
         answer = urllib3.request("POST", server.url, body="Action=DescribeInstances").data
     assert answer.count(b"<reservationId>") == 1000
@@ -78,7 +78,7 @@ def test_fast_answers_are_of_a_realistic_size():
 
 
 def test_a_token_bucket_empties_and_refills(connect, refused):
-    with Ec2Server("fast", token_buckets=True, latency=0.02) as server:
+    with ScratchEc2("fast", token_buckets=True, latency=0.02) as server:
         client = connect(server)
         client.describe_instance_topology()
         with refused("RequestLimitExceeded"):

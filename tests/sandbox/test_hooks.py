@@ -4,14 +4,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from cloudctl.sandbox.ec2 import Ec2Server
+from benchmarks.support.ec2 import ScratchEc2
 
 HOOK = {"AutoScalingGroupName": "workers", "LifecycleHookName": "drain"}
 
 
 @pytest.fixture(scope="module")
 def _running_server():
-    with Ec2Server("fast") as server:
+    with ScratchEc2("fast") as server:
         yield server
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 import urllib3
 
-from cloudctl.sandbox.cluster import Cluster, ClusterError
-from cloudctl.sandbox.control_plane import ControlPlane
-from cloudctl.sandbox.proxy import TcpProxy
+from benchmarks.support.audit import AuditedControlPlane
+from benchmarks.support.cluster import ScratchCluster
+from benchmarks.support.proxy import TcpProxy
+from cloudctl.sandbox.cluster import ClusterError
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
 
@@ -46,7 +47,7 @@ def get(plane, token, path, port=None, **options):
 
 @pytest.fixture(scope="module")
 def plane():
-    plane = ControlPlane(audit_log=True)
+    plane = AuditedControlPlane()
     with ThreadPoolExecutor(1) as pool:  # the children must outlive the thread that asked for them
         pool.submit(plane.start).result()
     pids = plane.pids
@@ -58,7 +59,7 @@ def plane():
 
 @pytest.fixture
 def admin(plane):
-    admin = Cluster(plane)
+    admin = ScratchCluster(plane)
     admin.clear()
     return admin
 
@@ -139,7 +140,8 @@ def test_a_restart_keeps_the_port_and_the_data_despite_an_open_watch(plane, admi
     admin.add_node("kept")
     watch = get(plane, plane.daemon_token, "/api/v1/nodes?watch=true", preload_content=False)
     before = plane.pids["kube-apiserver"]
-    plane.restart_api_server()
+    plane.stop_api_server()
+    plane.start_api_server()
     watch.close()
     assert not is_running(before)
     assert admin.node("kept")

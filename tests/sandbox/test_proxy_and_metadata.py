@@ -1,13 +1,13 @@
 import pytest
 import urllib3
 
-from cloudctl.sandbox.ec2 import Ec2Server
-from cloudctl.sandbox.metadata import MetadataServer
-from cloudctl.sandbox.proxy import TcpProxy
+from benchmarks.support.ec2 import ScratchEc2
+from benchmarks.support.proxy import TcpProxy
+from tests.support.metadata import MetadataServer
 
 
 def test_a_silent_proxy_passes_nothing_on_old_or_new_connections():
-    with Ec2Server("fast") as server, TcpProxy(server.port) as proxy:
+    with ScratchEc2("fast") as server, TcpProxy(server.port) as proxy:
         http = urllib3.HTTPConnectionPool("127.0.0.1", proxy.port, retries=False)
 
         def describe(timeout):

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from benchmarks.support.ec2 import ScratchEc2
 from cloudctl.sandbox.daemon_process import wait_for
-from cloudctl.sandbox.ec2 import Ec2Server
 
 GONE = "AWS.SimpleQueueService.NonExistentQueue"
 
@@ -215,7 +215,7 @@ def test_an_unknown_queue_is_an_error(server, sqs, queue):
 
 
 def test_two_servers_share_no_queue(queue, receive):
-    with Ec2Server("moto") as other:
+    with ScratchEc2("moto") as other:
         other.sqs.create_queue().send("theirs")
         queue.send("ours")
     assert bodies(receive()) == ["ours"]

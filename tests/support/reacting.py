@@ -4,13 +4,13 @@ from contextlib import ExitStack
 
 import pytest
 
+from benchmarks.support.workloads import Workloads, count_ready
 from cloudctl.sandbox.daemon_process import wait_for
-from cloudctl.sandbox.group import Group
+from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.kubelets import Kubelets
 from cloudctl.sandbox.objects import ready_status
 from cloudctl.sandbox.reactor import Reactor
 from cloudctl.sandbox.workload_controllers import WORKLOADS, WorkloadControllers
-from cloudctl.sandbox.workloads import Workloads, count_ready
 
 CLUSTER_NAME = "prod"
 
@@ -45,7 +45,7 @@ class Reacting:
         return members
 
     def add_group(self, size, name="workers", **options):
-        group = Group(self.ec2, self.kubelets, name, size, **options)
+        group = InstanceGroup(self.ec2, self.kubelets, name, size, **options)
         self.reactor.groups.append(group)
         self.settle()
         return group

@@ -1,5 +1,5 @@
 """Auto Scaling's termination hooks, which moto lacks."""
 
-from cloudctl.sandbox.autoscaling.hooks import AutoScaling, Hook
+from cloudctl.sandbox.autoscaling.hooks import AutoScalingService, LifecycleAction
 
-__all__ = ["AutoScaling", "Hook"]
+__all__ = ["AutoScalingService", "LifecycleAction"]

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Mapping
 from xml.sax.saxutils import escape
 
-from cloudctl.sandbox.autoscaling.hooks import AutoScaling
+from cloudctl.sandbox.autoscaling.hooks import AutoScalingService
 from cloudctl.sandbox.loopback import HttpResponse
 from cloudctl.sandbox.service_error import ServiceError
 
@@ -21,7 +21,7 @@ def group_arn(partition: str, region: str, account_id: str, group: str) -> str:
     return f"arn:{partition}:autoscaling:{region}:{account_id}:{resource}"
 
 
-def answer(service: AutoScaling, action: str, parameters: Parameters) -> HttpResponse:
+def answer(service: AutoScalingService, action: str, parameters: Parameters) -> HttpResponse:
     content = ""
     if action == "RecordLifecycleActionHeartbeat":
         service.heartbeat(*_lifecycle_action(parameters))
@@ -56,7 +56,7 @@ def _lifecycle_action(parameters: Parameters) -> tuple[str, str, str, str]:
     return group, name, token, instance_id
 
 
-def _describe_hooks(service: AutoScaling, parameters: Parameters) -> str:
+def _describe_hooks(service: AutoScalingService, parameters: Parameters) -> str:
     """A group has the hooks that its instances have waited on."""
     group = _required(parameters, "AutoScalingGroupName")
     names = [value for key, value in parameters.items() if key.startswith("LifecycleHookNames.member.")]
@@ -76,7 +76,7 @@ def _describe_hooks(service: AutoScaling, parameters: Parameters) -> str:
     return f"<LifecycleHooks>{''.join(f'<member>{member}</member>' for member in members)}</LifecycleHooks>"
 
 
-def _describe_instances(service: AutoScaling, parameters: Parameters) -> str:
+def _describe_instances(service: AutoScalingService, parameters: Parameters) -> str:
     """The sandbox's groups know only the instances that wait on a hook."""
     ids = [value for key, value in parameters.items() if key.startswith("InstanceIds.member.")]
     if len(ids) > 50:

@@ -14,14 +14,14 @@ _MAX_WAIT = 48 * 3600
 
 
 @dataclass(eq=False)
-class Hook:
+class LifecycleAction:
     instance_id: str
     group: str
     name: str
     timeout: float
     began_at: float
     extended_at: float
-    _service: "AutoScaling" = field(repr=False)
+    _service: "AutoScalingService" = field(repr=False)
     token: str = field(default_factory=lambda: str(uuid.uuid4()))
     heartbeats: int = 0
     _result: str | None = None
@@ -41,7 +41,7 @@ class Hook:
         return min(self.extended_at + self.timeout, self.began_at + self.global_timeout)
 
 
-class AutoScaling:
+class AutoScalingService:
     def __init__(self, terminate: Callable[[str], None], lock: threading.RLock) -> None:
         self._terminate = terminate
         self._lock = lock
@@ -50,18 +50,18 @@ class AutoScaling:
     def reset(self) -> None:
         with self._lock:
             self.clock: Callable[[], float] = time.monotonic
-            self.hooks: list[Hook] = []
+            self.hooks: list[LifecycleAction] = []
             # By the group's name. An IAM policy's conditions can ask for them.
             self.group_tags: dict[str, dict[str, str]] = {}
-            self._waiting: list[Hook] = []
+            self._waiting: list[LifecycleAction] = []
 
     def begin_termination(
         self, instance_id: str, group: str = "workers", name: str = "drain", timeout: float = 300
-    ) -> Hook:
+    ) -> LifecycleAction:
         """The instance runs on until the action ends. No message is sent."""
         with self._lock:
             now = self.clock()
-            hook = Hook(instance_id, group, name, timeout, now, now, self)
+            hook = LifecycleAction(instance_id, group, name, timeout, now, now, self)
             self.hooks.append(hook)
             self._waiting.append(hook)
             return hook
@@ -83,7 +83,7 @@ class AutoScaling:
         with self._lock:
             self._end(self._find(group, name, token, instance_id), result)
 
-    def _find(self, group: str, name: str, token: str, instance_id: str) -> Hook:
+    def _find(self, group: str, name: str, token: str, instance_id: str) -> LifecycleAction:
         """One of the token and the instance ID may be empty."""
         self.step()
         for hook in self._waiting:
@@ -93,7 +93,7 @@ class AutoScaling:
         named = f"token {token}" if token else f"instance ID {instance_id}"
         raise ServiceError("ValidationError", f"No active Lifecycle Action found with {named}")
 
-    def _end(self, hook: Hook, result: str) -> None:
+    def _end(self, hook: LifecycleAction, result: str) -> None:
         hook._result = result
         self._waiting.remove(hook)
         # CONTINUE lets the instance's other hooks finish. ABANDON, which is a timeout's default, does not.

@@ -1,7 +1,7 @@
-"""A local AWS endpoint: EC2's rules and switchable faults, over moto or a fast stand-in."""
+"""A local AWS endpoint: EC2's rules and switchable faults, over moto."""
 
-from cloudctl.sandbox.ec2.calls import Call, DropCall
+from cloudctl.sandbox.ec2.calls import DropCall, RecordedCall
 from cloudctl.sandbox.ec2.faults import Faults
 from cloudctl.sandbox.ec2.server import Ec2Server
 
-__all__ = ["Call", "DropCall", "Ec2Server", "Faults"]
+__all__ = ["DropCall", "Ec2Server", "Faults", "RecordedCall"]

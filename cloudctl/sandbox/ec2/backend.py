@@ -23,7 +23,7 @@ class LaunchOptions:
 
 
 @dataclass(slots=True)
-class Instance:
+class StoredInstance:
     """Once terminated, it has no addresses, names or attachments."""
 
     id: str
@@ -56,13 +56,11 @@ class Attachable:
 
 
 class Backend(Protocol):
-    def reset(self) -> None: ...
-
     def ids(self, kind: Kind) -> Iterable[str]: ...
 
     def exists(self, resource_id: str) -> bool: ...
 
-    def instance(self, instance_id: str) -> Instance | None: ...
+    def instance(self, instance_id: str) -> StoredInstance | None: ...
 
     def attachable(self, resource_id: str) -> Attachable | None: ...
 
@@ -78,18 +76,7 @@ class Backend(Protocol):
 
     def set_launch_time(self, instance_id: str, seconds: float) -> None: ...
 
-    def forget(self, instance_id: str) -> None:
-        """Drops a terminated instance."""
-
     def create_volume(self, zone: str, size: int) -> str: ...
-
-    def attach_volume(self, volume_id: str, instance_id: str, delete_on_termination: bool) -> None: ...
-
-    def attach_interface(
-        self, instance_id: str, delete_on_termination: bool, device_index: int, secondary_ips: int, ipv6: bool
-    ) -> str: ...
-
-    def detach(self, resource_id: str) -> None: ...
 
     def render(
         self, kind: Kind, ids: list[str], tags_of: TagsOf, filters: list[tuple[str, list[str]]]

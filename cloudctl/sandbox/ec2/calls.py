@@ -7,7 +7,7 @@ Service = Literal["ec2", "sts", "sqs", "autoscaling"]
 
 
 @dataclass
-class Call:
+class RecordedCall:
     action: str
     resource_ids: tuple[str, ...]  # named explicitly or in an ID filter
     tags: dict[str, str | None]  # None: a key sent without a value

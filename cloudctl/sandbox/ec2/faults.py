@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
-from cloudctl.sandbox.ec2.calls import Call
+from cloudctl.sandbox.ec2.calls import RecordedCall
 from cloudctl.sandbox.ec2.iam import Policy
 
 
@@ -16,7 +16,7 @@ class _Rule:
     resources: frozenset[str] | None
     tag_key: str | None
 
-    def applies_to(self, call: Call) -> bool:
+    def applies_to(self, call: RecordedCall) -> bool:
         return (
             (self.times is None or self.times > 0)
             and (self.action == call.action or (self.action == "*" and call.service == "ec2"))
@@ -100,8 +100,8 @@ class Faults:
         # TerminateInstances succeeds and does nothing.
         self.ignore_termination = False
         # Run on the call's own thread: on arrival, and after it took effect but before it is answered.
-        self.before_call: Callable[[Call], object] | None = None
-        self.after_call: Callable[[Call], object] | None = None
+        self.before_call: Callable[[RecordedCall], object] | None = None
+        self.after_call: Callable[[RecordedCall], object] | None = None
         self.enforced_policy: Policy | None = None
         self.hidden_from_describe: set[str] = set()
         self.hidden_from_tagging: set[str] = set()
@@ -162,14 +162,14 @@ class Faults:
         with self._lock:
             self._hangs.append(_Hang(action, times, _id_set(resources), None, seconds, threading.Event()))
 
-    def hold_if_hanging(self, call: Call) -> None:
+    def hold_if_hanging(self, call: RecordedCall) -> None:
         if hang := self._use_first(self._hangs, call):
             hang.ended.wait(min(hang.seconds, threading.TIMEOUT_MAX))
 
-    def failure_for(self, call: Call) -> Failure | None:
+    def failure_for(self, call: RecordedCall) -> Failure | None:
         return self._use_first(self._failures, call)
 
-    def _use_first(self, rules: list[R], call: Call) -> R | None:
+    def _use_first(self, rules: list[R], call: RecordedCall) -> R | None:
         with self._lock:
             rule = next((rule for rule in rules if rule.applies_to(call)), None)
             if rule and rule.times is not None:

@@ -45,7 +45,7 @@ def _matcher(values: list[str]) -> Callable[[str], bool]:
     return lambda value: value in literals or any(pattern.fullmatch(value) for pattern in patterns)
 
 
-class Selector(Generic[T]):
+class FilterSet(Generic[T]):
     """The request's filters over one type of item. Those that `fields` cannot answer are in `unknown`."""
 
     def __init__(

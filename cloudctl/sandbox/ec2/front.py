@@ -1,10 +1,9 @@
-"""The layer in front of a backend. In order: injected faults, limits, syntax, IAM, DryRun, the action."""
+"""The layer in front of a backend. In order: injected faults, syntax, IAM, DryRun, the action."""
 
 from collections.abc import Callable
 
 from cloudctl.sandbox.ec2 import answers, iam, naming, reads, writes
-from cloudctl.sandbox.ec2.buckets import TokenBuckets
-from cloudctl.sandbox.ec2.calls import Call
+from cloudctl.sandbox.ec2.calls import RecordedCall
 from cloudctl.sandbox.ec2.errors import Ec2Error, not_found, unauthorized
 from cloudctl.sandbox.ec2.faults import Failure
 from cloudctl.sandbox.ec2.neighbours import Neighbours, injected_error
@@ -30,13 +29,12 @@ _ACTIONS: dict[str, Callable[[World, Query], str]] = {
 
 
 class Front:
-    def __init__(self, world: World, buckets: TokenBuckets | None, neighbours: Neighbours) -> None:
+    def __init__(self, world: World, neighbours: Neighbours) -> None:
         self._neighbours = neighbours
         self._world = world
-        self._buckets = buckets
         self._sts = Sts(world.faults)
 
-    def answer(self, query: Query, call: Call) -> HttpResponse:
+    def answer(self, query: Query, call: RecordedCall) -> HttpResponse:
         self._world.faults.hold_if_hanging(call)
         failure = self._world.faults.failure_for(call)
         if failure and not failure.after_write:
@@ -45,12 +43,6 @@ class Front:
         if failure:
             raise self._injected_error(failure, query)
         return response
-
-    def answer_bare(self, query: Query) -> HttpResponse:
-        if query.service != "ec2":
-            return self._answer_other(query)
-        with self._world.lock:
-            return self._world.backend.pass_through(query.params)
 
     @property
     def _account_id(self) -> str:
@@ -62,8 +54,6 @@ class Front:
         return answers.sts_answer(query.action, self._sts.answer(query, self._account_id))
 
     def _answer_ec2(self, query: Query) -> HttpResponse:
-        if self._buckets and not self._buckets.take(query):
-            raise Ec2Error("RequestLimitExceeded")
         action = _ACTIONS.get(query.action)
         if action:
             validate(query)

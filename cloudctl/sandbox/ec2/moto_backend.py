@@ -9,7 +9,7 @@ from moto.ec2.exceptions import EC2ClientError
 from moto.ec2.models import validate_resource_ids
 
 from cloudctl.sandbox.ec2 import answers, moto_xml, naming
-from cloudctl.sandbox.ec2.backend import Attachable, Instance, LaunchOptions, TagsOf
+from cloudctl.sandbox.ec2.backend import Attachable, LaunchOptions, StoredInstance, TagsOf
 from cloudctl.sandbox.ec2.moto_api import call_moto, new_store
 from cloudctl.sandbox.ec2.naming import INSTANCE, INTERFACE, STATE_CODES, VOLUME, Kind
 from cloudctl.sandbox.loopback import HttpResponse
@@ -23,10 +23,8 @@ _MOTO_PAGE = 100  # moto pages DescribeInstances even when it is given IDs
 
 
 class MotoBackend:
-    def __init__(self, region: str, corrected: bool = True) -> None:
-        """Uncorrected, the models stay as moto makes them."""
+    def __init__(self, region: str) -> None:
         self._region = region
-        self._corrected = corrected
         self.reset()
 
     def reset(self) -> None:
@@ -49,11 +47,11 @@ class MotoBackend:
         except (EC2ClientError, NotImplementedError):
             return False
 
-    def instance(self, instance_id: str) -> Instance | None:
+    def instance(self, instance_id: str) -> StoredInstance | None:
         model = self._instances.get(instance_id)
         if model is None:
             return None
-        instance = Instance(
+        instance = StoredInstance(
             id=instance_id,
             state=model.state,
             zone=model.availability_zone,
@@ -104,8 +102,6 @@ class MotoBackend:
     def launch(self, count: int, options: LaunchOptions) -> list[str]:
         if not options.ipv4:
             raise ValueError("moto has no IPv6-only instances; use the fast backend.")
-        if options.managed and not self._corrected:
-            raise ValueError("Bare moto has no managed instances.")
         reservation = self._store.run_instances(
             "ami-0123456789abcdef0",
             count,
@@ -138,42 +134,8 @@ class MotoBackend:
     def set_launch_time(self, instance_id: str, seconds: float) -> None:
         self._instances[instance_id].launch_time = datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
 
-    def forget(self, instance_id: str) -> None:
-        model = self._instances.pop(instance_id)
-        self._store.tags.pop(instance_id, None)
-        for reservation in list(self._store.reservations.values()):
-            if model in reservation.instances:
-                reservation.instances.remove(model)
-                if not reservation.instances:
-                    del self._store.reservations[reservation.id]
-
     def create_volume(self, zone: str, size: int) -> str:
         return str(self._store.create_volume(size=size, zone_name=zone).id)
-
-    def attach_volume(self, volume_id: str, instance_id: str, delete_on_termination: bool) -> None:
-        model = self._instances[instance_id]
-        names = (f"/dev/xvd{first}{second}" for first in "bcd" for second in "abcdefghijklmnopqrstuvwxyz")
-        device = next(name for name in names if name not in model.block_device_mapping)
-        self._store.attach_volume(volume_id, instance_id, device, delete_on_termination)
-
-    def attach_interface(
-        self, instance_id: str, delete_on_termination: bool, device_index: int, secondary_ips: int, ipv6: bool
-    ) -> str:
-        model = self._instances[instance_id]
-        subnet = model.nics[0].subnet
-        interface = self._store.create_network_interface(
-            subnet, subnet.get_available_subnet_ip(model), delete_on_termination=delete_on_termination
-        )
-        model.attach_eni(interface, device_index)
-        self._add_addresses(interface, secondary_ips, ipv6)
-        return str(interface.id)
-
-    def detach(self, resource_id: str) -> None:
-        if volume := self._store.volumes.get(resource_id):
-            self._store.detach_volume(resource_id, volume.attachment.instance.id, volume.attachment.device)
-        else:
-            interface = self._store.enis[resource_id]
-            interface.instance.detach_eni(interface)
 
     def render(
         self, kind: Kind, ids: list[str], tags_of: TagsOf, filters: list[tuple[str, list[str]]]
@@ -204,21 +166,18 @@ class MotoBackend:
 
     def _adopt(self, model: Any) -> None:
         self._instances[model.id] = model
-        if self._corrected:
-            model.nics[0].delete_on_termination = True
+        model.nics[0].delete_on_termination = True
 
     def _terminate(self, model: Any) -> None:
-        if self._corrected:
-            # moto would leave these attached to a terminated instance.
-            for index, interface in list(model.nics.items()):
-                if index and not interface.delete_on_termination:
-                    model.detach_eni(interface)
+        # moto would leave these attached to a terminated instance.
+        for index, interface in list(model.nics.items()):
+            if index and not interface.delete_on_termination:
+                model.detach_eni(interface)
         model.terminate()
-        if self._corrected:
-            # moto gives a freed address to the very next instance, so each replacement would have the name of
-            # the Node that it replaces.
-            for subnet in self._subnets.values():
-                subnet._unused_ips.clear()
+        # moto gives a freed address to the very next instance, so each replacement would have the name of
+        # the Node that it replaces.
+        for subnet in self._subnets.values():
+            subnet._unused_ips.clear()
 
     def _subnet(self, zone: str) -> Any:
         if zone not in self._subnets:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
-from cloudctl.sandbox.ec2.backend import Attachable, Backend, Instance, TagsOf
+from cloudctl.sandbox.ec2.backend import Attachable, Backend, StoredInstance, TagsOf
 from cloudctl.sandbox.ec2.naming import INSTANCE, VOLUME, Kind, zone_id
 
 _GONE_WHEN_TERMINATED = ("privateIpAddress", "ipAddress", "subnetId", "vpcId")
@@ -33,7 +33,7 @@ def corrected_items(document: str, kind: Kind, backend: Backend, tags_of: TagsOf
     return "".join(tostring(item, encoding="unicode") for item in items).replace("\r", "&#13;")
 
 
-def _correct_instance(item: Element, instance: Instance) -> None:
+def _correct_instance(item: Element, instance: StoredInstance) -> None:
     for placement in item.findall("placement"):
         _replace(placement, "availabilityZoneId").text = zone_id(instance.zone)
     SubElement(_replace(item, "operator"), "managed").text = str(instance.managed).lower()

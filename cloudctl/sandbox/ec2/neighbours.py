@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from cloudctl.sandbox.autoscaling import AutoScaling
+from cloudctl.sandbox.autoscaling import AutoScalingService
 from cloudctl.sandbox.autoscaling import actions as autoscaling_actions
 from cloudctl.sandbox.ec2 import iam, naming
 from cloudctl.sandbox.ec2.errors import Ec2Error
@@ -10,14 +10,14 @@ from cloudctl.sandbox.ec2.faults import Faults
 from cloudctl.sandbox.ec2.query import Query
 from cloudctl.sandbox.loopback import HttpResponse
 from cloudctl.sandbox.service_error import ServiceError
-from cloudctl.sandbox.sqs import Sqs
+from cloudctl.sandbox.sqs import SqsService
 from cloudctl.sandbox.sqs import protocol as sqs_protocol
 
 _THROTTLES = {"sqs": "RequestThrottled", "autoscaling": "Throttling"}
 
 
 class Neighbours:
-    def __init__(self, sqs: Sqs, autoscaling: AutoScaling, faults: Faults) -> None:
+    def __init__(self, sqs: SqsService, autoscaling: AutoScalingService, faults: Faults) -> None:
         self._sqs = sqs
         self._autoscaling = autoscaling
         self._faults = faults

@@ -9,18 +9,18 @@ from xml.etree import ElementTree
 
 from cloudctl.sandbox.ec2 import naming
 from cloudctl.sandbox.ec2.answers import state, text, timestamp
-from cloudctl.sandbox.ec2.backend import Attachable, Instance
-from cloudctl.sandbox.ec2.filters import Field, Selector, is_literal
+from cloudctl.sandbox.ec2.backend import Attachable, StoredInstance
+from cloudctl.sandbox.ec2.filters import Field, FilterSet, is_literal
 from cloudctl.sandbox.ec2.naming import INSTANCE, INTERFACE, VOLUME, Kind
 from cloudctl.sandbox.ec2.paging import Pager, PageSizes
 from cloudctl.sandbox.ec2.query import Query
 from cloudctl.sandbox.ec2.view import View
 from cloudctl.sandbox.ec2.world import World
 
-Resource = TypeVar("Resource", Instance, Attachable)
+Resource = TypeVar("Resource", StoredInstance, Attachable)
 _Tag = tuple[str, str, str]  # resource ID, key, value
 
-_INSTANCE_FIELDS: dict[str, Field[Instance]] = {
+_INSTANCE_FIELDS: dict[str, Field[StoredInstance]] = {
     "availability-zone": lambda instance: [instance.zone],
     "block-device-mapping.volume-id": lambda instance: instance.volumes,
     "instance-id": lambda instance: [instance.id],
@@ -76,10 +76,12 @@ class _Listing:
         ids = sorted(everything() if named is None else set(named))
         return filter(self.view.sees, ids[bisect_left(ids, self.pager.after[0]) :])
 
-    def page(self, resources: Iterable[Resource], selector: Selector[Resource]) -> tuple[list[Resource], str]:
+    def page(
+        self, resources: Iterable[Resource], selector: FilterSet[Resource]
+    ) -> tuple[list[Resource], str]:
         return self.pager.take(filter(selector.matches, resources), lambda resource: (resource.id, ""))
 
-    def instances(self) -> Iterator[Instance]:
+    def instances(self) -> Iterator[StoredInstance]:
         backend = self._world.backend
         ids = self.visible_ids("instance-id", lambda: backend.ids(INSTANCE))
         for instance in filter(None, map(backend.instance, ids)):
@@ -88,21 +90,21 @@ class _Listing:
 
 
 def describe_instances(world: World, query: Query) -> str:
-    def interface_ips(instance: Instance) -> list[str]:
+    def interface_ips(instance: StoredInstance) -> list[str]:
         interfaces = filter(None, map(world.backend.attachable, instance.interfaces))
         return [ip for interface in interfaces for ip in interface.ipv4]
 
-    def ipv6_addresses(instance: Instance) -> list[str]:
+    def ipv6_addresses(instance: StoredInstance) -> list[str]:
         interfaces = filter(None, map(world.backend.attachable, instance.interfaces))
         return [ip for interface in interfaces for ip in interface.ipv6]
 
     listing = _Listing(world, query)
-    fields: Mapping[str, Field[Instance]] = {
+    fields: Mapping[str, Field[StoredInstance]] = {
         **_INSTANCE_FIELDS,
         "network-interface.addresses.private-ip-address": interface_ips,
         "network-interface.ipv6-addresses.ipv6-address": ipv6_addresses,
     }
-    selector = Selector(query.filters, fields, lambda instance: listing.view.tags(instance.id))
+    selector = FilterSet(query.filters, fields, lambda instance: listing.view.tags(instance.id))
     page, token = listing.page(listing.instances(), selector)
     items = world.backend.render(INSTANCE, [item.id for item in page], listing.view.tags, selector.unknown)
     reservations = f"<reservationSet>{items}</reservationSet>"
@@ -151,7 +153,7 @@ def _describe_attachables(world: World, query: Query, kind: Kind, element: str) 
 
     id_filter = f"{kind.resource_type}-id"
     fields: Mapping[str, Field[Attachable]] = {**_ATTACHMENT_FIELDS, id_filter: lambda item: [item.id]}
-    selector = Selector(query.filters, fields, lambda item: listing.view.tags(item.id))
+    selector = FilterSet(query.filters, fields, lambda item: listing.view.tags(item.id))
     ids = (i for i in listing.visible_ids(id_filter, candidates) if naming.kind_of(i) is kind)
     page, token = listing.page(filter(None, map(backend.attachable, ids)), selector)
     items = backend.render(kind, [item.id for item in page], listing.view.tags, selector.unknown)
@@ -160,7 +162,7 @@ def _describe_attachables(world: World, query: Query, kind: Kind, element: str) 
 
 def describe_tags(world: World, query: Query) -> str:
     listing = _Listing(world, query)
-    selector = Selector(query.filters, _TAG_FIELDS, lambda tag: {tag[1]: tag[2]})
+    selector = FilterSet(query.filters, _TAG_FIELDS, lambda tag: {tag[1]: tag[2]})
     selector.refuse_unknown()
 
     def candidates() -> Iterable[str]:
@@ -187,13 +189,13 @@ def describe_tags(world: World, query: Query) -> str:
 
 def describe_instance_status(world: World, query: Query) -> str:
     listing = _Listing(world, query)
-    fields: Mapping[str, Field[Instance]] = {
+    fields: Mapping[str, Field[StoredInstance]] = {
         "availability-zone": _INSTANCE_FIELDS["availability-zone"],
         "instance-state-name": _INSTANCE_FIELDS["instance-state-name"],
         **{f"{name}-status.status": partial(_check_result, world, name) for name in ("system", "instance")},
         "event.code": lambda instance: [event.code for event in world.scheduled_events.get(instance.id, ())],
     }
-    selector = Selector(query.filters, fields)
+    selector = FilterSet(query.filters, fields)
     selector.refuse_unknown()
     shows_all = query.flag("IncludeAllInstances")
     page, token = listing.page(
@@ -203,7 +205,7 @@ def describe_instance_status(world: World, query: Query) -> str:
     return f"<instanceStatusSet>{items}</instanceStatusSet>{token}"
 
 
-def _check_result(world: World, name: str, instance: Instance) -> list[str]:
+def _check_result(world: World, name: str, instance: StoredInstance) -> list[str]:
     return (
         ["impaired" if name in world.impaired.get(instance.id, ()) else "ok"]
         if instance.state == "running"
@@ -211,7 +213,7 @@ def _check_result(world: World, name: str, instance: Instance) -> list[str]:
     )
 
 
-def _status(world: World, instance: Instance) -> str:
+def _status(world: World, instance: StoredInstance) -> str:
     events = "".join(
         f"<item><instanceEventId>{event.id}</instanceEventId><code>{text(event.code)}</code>"
         f"<description>{text(event.description)}</description>"
@@ -238,7 +240,7 @@ def _status(world: World, instance: Instance) -> str:
 
 def describe_instance_topology(world: World, query: Query) -> str:
     listing = _Listing(world, query, _TOPOLOGY_PAGES)
-    selector = Selector(
+    selector = FilterSet(
         query.filters, {name: _INSTANCE_FIELDS[name] for name in ("availability-zone", "instance-type")}
     )
     selector.refuse_unknown()
@@ -247,7 +249,7 @@ def describe_instance_topology(world: World, query: Query) -> str:
     return f"<instanceSet>{''.join(_topology(i, world.topology[i.id]) for i in page)}</instanceSet>{token}"
 
 
-def _topology(instance: Instance, network_nodes: list[str]) -> str:
+def _topology(instance: StoredInstance, network_nodes: list[str]) -> str:
     nodes = "".join(f"<item>{text(node)}</item>" for node in network_nodes)
     return (
         f"<item><instanceId>{instance.id}</instanceId><instanceType>{instance.instance_type}</instanceType>"

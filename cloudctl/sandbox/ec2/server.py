@@ -4,15 +4,13 @@ import os
 import time
 import traceback
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Self
 
-from cloudctl.sandbox.autoscaling import AutoScaling
+from cloudctl.sandbox.autoscaling import AutoScalingService
 from cloudctl.sandbox.ec2.answers import error_answer
 from cloudctl.sandbox.ec2.backend import Backend
-from cloudctl.sandbox.ec2.buckets import TokenBuckets
-from cloudctl.sandbox.ec2.calls import Call, DropCall
+from cloudctl.sandbox.ec2.calls import DropCall, RecordedCall
 from cloudctl.sandbox.ec2.errors import Ec2Error
-from cloudctl.sandbox.ec2.fast_backend import FastBackend
 from cloudctl.sandbox.ec2.front import Front
 from cloudctl.sandbox.ec2.naming import ACCOUNT_ID, partition
 from cloudctl.sandbox.ec2.neighbours import Neighbours
@@ -20,43 +18,25 @@ from cloudctl.sandbox.ec2.query import Query
 from cloudctl.sandbox.ec2.world import World
 from cloudctl.sandbox.loopback import HttpRequest, HttpResponse, serve_http
 from cloudctl.sandbox.service_error import ServiceError
-from cloudctl.sandbox.sqs import Sqs
-
-BackendName = Literal["moto", "fast", "bare"]
-
-_WRITES = ("CreateTags", "DeleteTags", "TerminateInstances")
+from cloudctl.sandbox.sqs import SqsService
+from cloudctl.sandbox.sqs.store import Store
 
 
 class Ec2Server(World):
-    """EC2, STS, SQS and Auto Scaling at one loopback URL.
-
-    "bare" is moto with nothing in front: calls are recorded and the hooks run, but no rule or fault applies.
-    """
+    """EC2, STS, SQS and Auto Scaling at one loopback URL."""
 
     account_id = ACCOUNT_ID
     port: int
 
-    def __init__(
-        self,
-        backend: BackendName = "moto",
-        region: str = "us-east-1",
-        latency: float = 0.0,
-        token_buckets: bool = False,
-    ) -> None:
-        if backend == "bare" and token_buckets:
-            raise ValueError("Bare moto has no token buckets.")
-        super().__init__(_make_backend(backend, region), region)
-        self.latency = latency
-        # Added for each instance that a DescribeInstances call returns.
-        self.latency_per_instance = 0.0
+    def __init__(self, region: str = "us-east-1") -> None:
+        super().__init__(self._new_backend(region), region)
         # It sees each request first. What it answers is no call, and None leaves the request to EC2.
         self.side_door: Callable[[HttpRequest], HttpResponse | None] | None = None
-        self._is_bare = backend == "bare"
-        self._buckets = TokenBuckets() if token_buckets else None
-        self.sqs = Sqs(lambda: self.url, partition(region), region, ACCOUNT_ID, on_moto=backend != "fast")
-        self.autoscaling = AutoScaling(self._scale_in, self.lock)
-        self._front = Front(self, self._buckets, Neighbours(self.sqs, self.autoscaling, self.faults))
-        self._calls: list[Call] = []
+        self.sqs = SqsService(lambda: self.url, partition(region), region, ACCOUNT_ID, self._new_queue_store)
+        self.autoscaling = AutoScalingService(self._scale_in, self.lock)
+        self._neighbours = Neighbours(self.sqs, self.autoscaling, self.faults)
+        self._front = Front(self, self._neighbours)
+        self._calls: list[RecordedCall] = []
 
     def __enter__(self) -> Self:
         self.start()
@@ -73,15 +53,6 @@ class Ec2Server(World):
         self._server.stop()
         self.faults.clear()
         self.sqs.reset()
-
-    def reset(self) -> None:
-        """An empty world, no queues, no hooks, no faults, no calls and full buckets."""
-        self.sqs.reset()
-        self.autoscaling.reset()
-        super().reset()
-        self.clear_calls()
-        if self._buckets:
-            self._buckets.refill()
 
     @property
     def url(self) -> str:
@@ -101,7 +72,7 @@ class Ec2Server(World):
         }
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[RecordedCall]:
         """Every call so far in order of arrival, other services' and failed ones included."""
         return self._calls.copy()
 
@@ -109,12 +80,15 @@ class Ec2Server(World):
         """The calls of these actions or, with none given, of every EC2 action."""
         return sum(call.action in actions if actions else call.service == "ec2" for call in self.calls)
 
-    def writes(self) -> list[Call]:
-        """The writes that were attempted, whether or not they succeeded."""
-        return [call for call in self.calls if call.action in _WRITES and not call.dry_run]
+    def _new_backend(self, region: str) -> Backend:
+        from cloudctl.sandbox.ec2.moto_backend import MotoBackend  # importing moto takes seconds
 
-    def clear_calls(self) -> None:
-        self._calls.clear()
+        return MotoBackend(region)
+
+    def _new_queue_store(self, name: str, visibility_timeout: int) -> Store:
+        from cloudctl.sandbox.sqs.moto_store import MotoStore
+
+        return MotoStore.create(ACCOUNT_ID, self.region, name, visibility_timeout)
 
     def _scale_in(self, instance_id: str) -> None:
         if self.backend.instance(instance_id):
@@ -125,7 +99,7 @@ class Ec2Server(World):
             return answered
         arrived = time.time()
         query = Query(request, self.region)
-        call = Call(
+        call = RecordedCall(
             query.action,
             query.named_ids,
             dict(query.tags),
@@ -139,8 +113,6 @@ class Ec2Server(World):
             if before := self.faults.before_call:
                 before(call)
             response = self._answer(query, call)
-            if self.latency_per_instance and query.action == "DescribeInstances":
-                time.sleep(self.latency_per_instance * response.body.count(b"<instanceType>"))
             if after := self.faults.after_call:
                 after(call)
         except DropCall:
@@ -148,13 +120,11 @@ class Ec2Server(World):
             return None
         return response
 
-    def _answer(self, query: Query, call: Call) -> HttpResponse:
-        if self.latency:
-            time.sleep(self.latency)
+    def _answer(self, query: Query, call: RecordedCall) -> HttpResponse:
         try:
             if query.service == "ec2":
                 self.autoscaling.step()
-            return self._front.answer_bare(query) if self._is_bare else self._front.answer(query, call)
+            return self._front.answer(query, call)
         except ServiceError as error:
             failure = error
         except Exception as error:
@@ -162,13 +132,3 @@ class Ec2Server(World):
             failure = Ec2Error("InternalError", f"The sandbox failed: {error!r}")
         call.error = failure.code
         return error_answer(failure, query.service)
-
-
-def _make_backend(name: BackendName, region: str) -> Backend:
-    if name == "fast":
-        return FastBackend(region)
-    if name not in ("moto", "bare"):
-        raise ValueError(f"No such backend: {name}. Choose moto, fast or bare.")
-    from cloudctl.sandbox.ec2.moto_backend import MotoBackend  # importing moto takes seconds
-
-    return MotoBackend(region, corrected=name == "moto")

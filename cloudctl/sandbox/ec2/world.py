@@ -3,14 +3,13 @@
 import secrets
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import count as count_from
 from typing import Any
 
 from cloudctl.sandbox.ec2 import naming
-from cloudctl.sandbox.ec2.backend import Attachable, Backend, Instance, LaunchOptions
+from cloudctl.sandbox.ec2.backend import Backend, LaunchOptions, StoredInstance
 from cloudctl.sandbox.ec2.faults import Faults
 from cloudctl.sandbox.ec2.lag import Lag
 
@@ -18,7 +17,7 @@ _EVENT_NOTICE_SECONDS = 14 * 24 * 3600
 
 
 @dataclass(frozen=True)
-class ScheduledEvent:
+class StoredEvent:
     id: str
     code: str
     description: str
@@ -34,21 +33,11 @@ class World:
         self.lock = threading.RLock()
         self.faults = Faults()
         self.lag = Lag(self.faults)
-        self.scheduled_events: dict[str, list[ScheduledEvent]] = {}
+        self.scheduled_events: dict[str, list[StoredEvent]] = {}
         self.topology: dict[str, list[str]] = {}
         self.state_reasons: dict[str, str] = {}
         # The status checks that fail, by instance: "system", "instance" or both.
         self.impaired: dict[str, set[str]] = {}
-
-    def reset(self) -> None:
-        self.faults.clear()
-        with self.lock:
-            self.backend.reset()
-            self.lag = Lag(self.faults)
-            self.scheduled_events.clear()
-            self.topology.clear()
-            self.state_reasons.clear()
-            self.impaired.clear()
 
     def launch(
         self,
@@ -106,11 +95,6 @@ class World:
                 "interfaces": list(instance.interfaces),
             }
 
-    def interface_addresses(self, interface_id: str) -> dict[str, list[str]]:
-        with self.lock:
-            interface = self._attachable(interface_id)
-            return {"ipv4": list(interface.ipv4), "ipv6": list(interface.ipv6)}
-
     def tags(self, resource_id: str) -> dict[str, str]:
         with self.lock:
             if not self.backend.exists(resource_id):
@@ -152,50 +136,10 @@ class World:
         with self.lock:
             self.backend.set_launch_time(instance_id, seconds)
 
-    def expire(self, instance_id: str) -> None:
-        """Gone for good, as an instance is about an hour after its termination."""
-        with self.lock:
-            self.set_state(instance_id, "terminated")
-            self.backend.forget(instance_id)
-            self.scheduled_events.pop(instance_id, None)
-            self.topology.pop(instance_id, None)
-
     def create_volume(self, size: int = 20, zone: str | None = None) -> str:
         """A volume that is attached to nothing. Its size is in GiB."""
         with self.lock:
             return self.backend.create_volume(zone or f"{self.region}a", size)
-
-    def attach_volume(self, instance_id: str, delete_on_termination: bool = True, size: int = 20) -> str:
-        """Creates a volume, and attaches it."""
-        with self.lock:
-            volume_id = self.create_volume(size, self._live_instance(instance_id).zone)
-            self.backend.attach_volume(volume_id, instance_id, delete_on_termination)
-            return volume_id
-
-    def attach_interface(
-        self,
-        instance_id: str,
-        delete_on_termination: bool = True,
-        device_index: int | None = None,
-        secondary_ips: int = 0,
-        ipv6: bool = False,
-    ) -> str:
-        with self.lock:
-            used = {self._attachable(i).device_index for i in self._live_instance(instance_id).interfaces}
-            if device_index is None:
-                device_index = next(index for index in count_from() if index not in used)
-            elif device_index in used:
-                raise ValueError(f"{instance_id} already has an interface at device index {device_index}.")
-            return self.backend.attach_interface(
-                instance_id, delete_on_termination, device_index, secondary_ips, ipv6
-            )
-
-    def detach(self, resource_id: str) -> None:
-        with self.lock:
-            owner = self._attachable(resource_id).instance_id
-            if not owner or self._instance(owner).interfaces[:1] == [resource_id]:
-                raise ValueError(f"{resource_id} is not attached, or is a primary interface.")
-            self.backend.detach(resource_id)
 
     def schedule_event(
         self,
@@ -209,32 +153,22 @@ class World:
             not_before = not_before.timestamp()
         elif not_before is None:
             not_before = time.time() + _EVENT_NOTICE_SECONDS
-        event = ScheduledEvent(f"instance-event-0{secrets.token_hex(8)}", code, description, not_before)
+        event = StoredEvent(f"instance-event-0{secrets.token_hex(8)}", code, description, not_before)
         with self.lock:
             earlier = self.scheduled_events.get(self._instance(instance_id).id, [])
             self.scheduled_events[instance_id] = [*(other for other in earlier if other.code != code), event]
-
-    def set_topology(self, instance_id: str, network_nodes: Iterable[str]) -> None:
-        """DescribeInstanceTopology leaves out the instances that were given none."""
-        with self.lock:
-            self.topology[self._instance(instance_id).id] = list(network_nodes)
 
     def _change_tags(self, resource_id: str, tags: dict[str, str]) -> None:
         self.lag.note_tag_change(resource_id, before=self.backend.tags(resource_id))
         self.backend.store_tags(resource_id, tags)
 
-    def _instance(self, instance_id: str) -> Instance:
+    def _instance(self, instance_id: str) -> StoredInstance:
         if instance := self.backend.instance(instance_id):
             return instance
         raise KeyError(instance_id)
 
-    def _live_instance(self, instance_id: str) -> Instance:
+    def _live_instance(self, instance_id: str) -> StoredInstance:
         instance = self._instance(instance_id)
         if instance.state == "terminated":
             raise ValueError(f"{instance_id} is terminated, which is final.")
         return instance
-
-    def _attachable(self, resource_id: str) -> Attachable:
-        if resource := self.backend.attachable(resource_id):
-            return resource
-        raise KeyError(resource_id)

@@ -1,6 +1,6 @@
-"""Standard SQS queues: SQS's rules and its duplicates, over moto or a fast store."""
+"""Standard SQS queues: SQS's rules and its duplicates, over moto."""
 
 from cloudctl.sandbox.sqs.queue import Queue
-from cloudctl.sandbox.sqs.service import Sqs
+from cloudctl.sandbox.sqs.service import SqsService
 
-__all__ = ["Queue", "Sqs"]
+__all__ = ["Queue", "SqsService"]

@@ -8,7 +8,7 @@ from typing import Any
 from cloudctl.sandbox.service_error import ServiceError
 from cloudctl.sandbox.sqs.protocol import query_code
 from cloudctl.sandbox.sqs.queue import Queue, receipt_handle
-from cloudctl.sandbox.sqs.store import Message
+from cloudctl.sandbox.sqs.store import StoredMessage
 
 Fields = Mapping[str, Any]
 
@@ -56,7 +56,7 @@ def _receive_message(queue: Queue, fields: Fields) -> Fields:
     return {"Messages": [_described(message, wanted) for message in messages]} if messages else {}
 
 
-def _described(message: Message, wanted: list[str]) -> Fields:
+def _described(message: StoredMessage, wanted: list[str]) -> Fields:
     attributes = {"SentTimestamp": int(message.sent_at * 1000), "ApproximateReceiveCount": message.receives}
     return {
         "MessageId": message.id,

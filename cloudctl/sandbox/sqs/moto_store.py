@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from moto.sqs.models import SQSBackend, sqs_backends
 
-from cloudctl.sandbox.sqs.store import Message
+from cloudctl.sandbox.sqs.store import StoredMessage
 
 
 class MotoStore:
@@ -23,16 +23,12 @@ class MotoStore:
     def create(cls, account_id: str, region: str, name: str, visibility_timeout: int) -> Self:
         return cls(SQSBackend(region, account_id).create_queue(name, VisibilityTimeout=visibility_timeout))
 
-    @classmethod
-    def existing(cls, account_id: str, region: str, name: str) -> Self:
-        return cls(sqs_backends[account_id][region].queues[name])
-
     def add(self, body: str) -> str:
         return str(self._backend.send_message(self._model.name, body).id)
 
-    def take(self, count: int, hide_for: int) -> list[Message]:
+    def take(self, count: int, hide_for: int) -> list[StoredMessage]:
         return [
-            Message(
+            StoredMessage(
                 message.id, message.body, message.sent_timestamp / 1000, message.approximate_receive_count
             )
             for message in self._backend.receive_message(self._model.name, count, 0, hide_for)

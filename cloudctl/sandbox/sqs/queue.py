@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from cloudctl.sandbox.service_error import ServiceError
-from cloudctl.sandbox.sqs.store import Message, Store
+from cloudctl.sandbox.sqs.store import Store, StoredMessage
 
 Body = str | Mapping[str, Any]
 
 _HANDLE = re.compile(r"([0-9a-f-]{36})/([0-9]{1,9})")
 
 
-def receipt_handle(message: Message) -> str:
+def receipt_handle(message: StoredMessage) -> str:
     return f"{message.id}/{message.receives}"
 
 
@@ -64,7 +64,7 @@ class Queue:
             in_flight = sum(map(self._store.is_hidden, self._receives))
             return len(self._store.bodies()) - in_flight, in_flight
 
-    def receive(self, count: int, wait: float, hide_for: int) -> list[Message]:
+    def receive(self, count: int, wait: float, hide_for: int) -> list[StoredMessage]:
         deadline = time.monotonic() + wait
         with self._store.changed:
             while not self._is_closed:

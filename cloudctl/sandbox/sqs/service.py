@@ -6,34 +6,33 @@ from urllib.parse import urlsplit
 from cloudctl.sandbox.service_error import ServiceError
 from cloudctl.sandbox.sqs.actions import ACTIONS, Fields, required
 from cloudctl.sandbox.sqs.queue import Queue
-from cloudctl.sandbox.sqs.store import FastStore, Store
+from cloudctl.sandbox.sqs.store import Store
 
 
-class Sqs:
+class SqsService:
     def __init__(
-        self, endpoint: Callable[[], str], partition: str, region: str, account_id: str, *, on_moto: bool
+        self,
+        endpoint: Callable[[], str],
+        partition: str,
+        region: str,
+        account_id: str,
+        new_store: Callable[[str, int], Store],
     ) -> None:
         self._endpoint = endpoint
-        self._region = region
         self._account_id = account_id
         self._arn_prefix = f"arn:{partition}:sqs:{region}:{account_id}:"
-        self._on_moto = on_moto
+        self._new_store = new_store
         self._queues: dict[str, Queue] = {}  # by the path of the URL
 
     def create_queue(self, name: str = "interruptions", visibility_timeout: int = 30) -> Queue:
         if self._path(name) in self._queues:
             raise ValueError(f"There is a queue named {name} already.")
-        if not self._on_moto:
-            return self._serve(name, FastStore(visibility_timeout))
-        from cloudctl.sandbox.sqs.moto_store import MotoStore  # importing moto takes seconds
+        return self.serve(name, self._new_store(name, visibility_timeout))
 
-        return self._serve(name, MotoStore.create(self._account_id, self._region, name, visibility_timeout))
-
-    def adopt_queue(self, name: str) -> Queue:
-        """Serves a queue that moto has made in this process, as for a CloudFormation stack."""
-        from cloudctl.sandbox.sqs.moto_store import MotoStore
-
-        return self._serve(name, MotoStore.existing(self._account_id, self._region, name))
+    def serve(self, name: str, store: Store) -> Queue:
+        path = self._path(name)
+        self._queues[path] = Queue(store, self._endpoint() + path, self._arn_prefix + name)
+        return self._queues[path]
 
     def reset(self) -> None:
         queues, self._queues = self._queues, {}
@@ -53,8 +52,3 @@ class Sqs:
 
     def _path(self, name: str) -> str:
         return f"/{self._account_id}/{name}"
-
-    def _serve(self, name: str, store: Store) -> Queue:
-        path = self._path(name)
-        self._queues[path] = Queue(store, self._endpoint() + path, self._arn_prefix + name)
-        return self._queues[path]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from cloudctl.sandbox.cluster import Cluster, ClusterError, Object
+from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
 from cloudctl.sandbox.objects import is_being_deleted, ready_status
 from cloudctl.sandbox.pod_runner import STOP_SECONDS
 
@@ -31,7 +31,7 @@ def count_ready(pods: Iterable[Object], app: str) -> int:
 
 
 class Workloads:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ClusterAdmin) -> None:
         self._cluster = cluster
 
     def add_deployment(

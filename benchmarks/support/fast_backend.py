@@ -6,8 +6,9 @@ import secrets
 import time
 from collections.abc import Iterable, Mapping
 
-from cloudctl.sandbox.ec2 import fast_xml, naming
-from cloudctl.sandbox.ec2.backend import Attachable, Instance, LaunchOptions, TagsOf
+from benchmarks.support import fast_xml
+from cloudctl.sandbox.ec2 import naming
+from cloudctl.sandbox.ec2.backend import Attachable, LaunchOptions, StoredInstance, TagsOf
 from cloudctl.sandbox.ec2.errors import Ec2Error
 from cloudctl.sandbox.ec2.filters import invalid_filter
 from cloudctl.sandbox.ec2.naming import INSTANCE, INTERFACE, VOLUME, Kind
@@ -24,7 +25,7 @@ class FastBackend:
         self.reset()
 
     def reset(self) -> None:
-        self._instances: dict[str, Instance] = {}
+        self._instances: dict[str, StoredInstance] = {}
         self._attachables: dict[str, Attachable] = {}
         self._tags: dict[str, dict[str, str]] = {}
         self._wants_public_ip: set[str] = set()
@@ -40,7 +41,7 @@ class FastBackend:
     def exists(self, resource_id: str) -> bool:
         return resource_id in self._instances or resource_id in self._attachables
 
-    def instance(self, instance_id: str) -> Instance | None:
+    def instance(self, instance_id: str) -> StoredInstance | None:
         return self._instances.get(instance_id)
 
     def attachable(self, resource_id: str) -> Attachable | None:
@@ -132,7 +133,7 @@ class FastBackend:
         return f"{kind.prefix}-0{next(self._id_serials):07x}{secrets.randbits(36):09x}"
 
     def _launch_one(self, options: LaunchOptions) -> str:
-        instance = Instance(
+        instance = StoredInstance(
             id=self._new_id(INSTANCE),
             state="pending",
             zone=options.zone,
@@ -156,7 +157,12 @@ class FastBackend:
         return instance.id
 
     def _add_interface(
-        self, instance: Instance, delete_on_termination: bool, device_index: int, ipv4_count: int, ipv6: bool
+        self,
+        instance: StoredInstance,
+        delete_on_termination: bool,
+        device_index: int,
+        ipv4_count: int,
+        ipv6: bool,
     ) -> Attachable:
         interface = Attachable(
             id=self._new_id(INTERFACE),

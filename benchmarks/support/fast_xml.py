@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from cloudctl.sandbox.ec2 import naming
 from cloudctl.sandbox.ec2.answers import state, tag_set, timestamp
-from cloudctl.sandbox.ec2.backend import Attachable, Instance
+from cloudctl.sandbox.ec2.backend import Attachable, StoredInstance
 from cloudctl.sandbox.ec2.naming import ACCOUNT_ID
 
 _CREATED = "2025-01-01T00:00:00.000Z"
@@ -21,7 +21,7 @@ _GROUPS = """<groupSet>
 
 
 def reservation(
-    region: str, instance: Instance, attachables: Mapping[str, Attachable], tags: Mapping[str, str]
+    region: str, instance: StoredInstance, attachables: Mapping[str, Attachable], tags: Mapping[str, str]
 ) -> str:
     launched = timestamp(instance.launched_at)
     metadata_tags = "enabled" if instance.metadata_tags else "disabled"
@@ -150,7 +150,9 @@ def volume(resource: Attachable, tags: Mapping[str, str]) -> str:
 </item>"""
 
 
-def interface(region: str, resource: Attachable, owner: Instance | None, tags: Mapping[str, str]) -> str:
+def interface(
+    region: str, resource: Attachable, owner: StoredInstance | None, tags: Mapping[str, str]
+) -> str:
     """One shape serves DescribeNetworkInterfaces and DescribeInstances, whose clients skip extra fields."""
     association = _association(region, owner.public_ip) if owner and resource.device_index == 0 else ""
     addresses = "".join(

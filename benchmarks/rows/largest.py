@@ -17,13 +17,13 @@ from benchmarks.rows.growth import SETTINGS
 from benchmarks.rows.rest import MEAN_AUDIT_PERIOD, STATUS_PERIOD
 from benchmarks.rows.start import Cost, cost_so_far
 from benchmarks.stand_in import NodeList, stand_in_api_server
-from cloudctl.runtime import garbage
+from cloudctl.runtime import memory
 
 SIZE = 100_000
 JOINS_PER_SECOND = 3
 MOST_JOINS = 2000
 # The daemon collects all its garbage once in this time, and answers nobody meanwhile.
-WINDOW = garbage.PERIOD * garbage.LATEST_FULL + 2
+WINDOW = memory.PERIOD * memory.LATEST_FULL + 2
 
 
 class Phase(NamedTuple):

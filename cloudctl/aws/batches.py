@@ -16,6 +16,7 @@ from typing import NamedTuple
 from cloudctl.aws.errors import is_about_ids
 from cloudctl.model.errors import ApiError, Denied, Invalid, NotFound, OutOfCalls, Refused, Unavailable
 from cloudctl.model.instance import Kind
+from cloudctl.runtime.memory import drop_frames
 from cloudctl.runtime.threads import chunks
 
 # If this many resources of a kind are refused one by one, and none is accepted, we assume that all would be.
@@ -126,7 +127,7 @@ class CallBatch:
         try:
             request.send(ids)
         except ApiError as error:
-            error.drop_frames()
+            drop_frames(error)
             if isinstance(error, Unavailable):
                 zones = sorted({each.zone for each in group})
                 if len(zones) == 1:

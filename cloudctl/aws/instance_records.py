@@ -8,7 +8,7 @@ from botocore.parsers import ResponseParserError
 from botocore.utils import parse_timestamp
 
 from cloudctl.model.instance import Health, Instance, Interface, ScheduledEvent, Volume
-from cloudctl.model.sharing import shared
+from cloudctl.runtime.memory import shared
 
 MAINTENANCE = (
     "instance-reboot",

@@ -1,7 +1,5 @@
 """A file for each command. Each imports what it needs only when it runs, so that --help is quick."""
 
-import atexit
-import gc
 import io
 import os
 import signal
@@ -18,10 +16,9 @@ def write_utf8() -> None:
 
 
 def main() -> None:
-    from cloudctl.runtime.garbage import collect_rarely
+    from cloudctl.runtime.memory import tune_for_any_command
 
-    collect_rarely()
-    atexit.register(gc.freeze)  # or Python would walk every object several times as it exits
+    tune_for_any_command()
 
     from cloudctl.cli.app import app
 

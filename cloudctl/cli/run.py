@@ -65,9 +65,9 @@ def run(
     from cloudctl.daemon.connections import Connections
     from cloudctl.daemon.process import Daemon
     from cloudctl.kube.credentials import ClusterRef
-    from cloudctl.runtime.garbage import settle_in
+    from cloudctl.runtime.memory import tune_for_daemon
 
-    settle_in()
+    tune_for_daemon()
     connections = Connections.open(settings, ClusterRef(kubeconfig, context), metrics)
     # A pipe, as from `--config <(...)`, can be read only once.
     watcher = ConfigWatcher(source, settings, content) if config and config.is_file() else None

@@ -24,8 +24,8 @@ from cloudctl.kube.lease import LeaseApi
 from cloudctl.model.errors import ApiError, CloudctlError, UnreadableState, WriteRefused
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.election import Elector, Timing
-from cloudctl.runtime.garbage import collect_periodically
 from cloudctl.runtime.logs import configure_logs
+from cloudctl.runtime.memory import collect_periodically
 from cloudctl.runtime.status_server import StatusServer
 from cloudctl.runtime.threads import Supervisor, heartbeat, sleep_or_stop
 from cloudctl.state.documents import Documents, Installation

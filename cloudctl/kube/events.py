@@ -22,6 +22,7 @@ from cloudctl.runtime.cache import Cache
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.informer import Informer
+from cloudctl.runtime.memory import drop_frames
 from cloudctl.runtime.threads import heartbeat
 
 log = structlog.get_logger()
@@ -147,9 +148,9 @@ class EventRecorder:
             )
         except (Conflict, WriteRefused) as error:
             # An earlier leader has said it, or it is not ours to say.
-            error.drop_frames()
+            drop_frames(error)
         except ApiError as error:
-            error.drop_frames()
+            drop_frames(error)
             self._on_lost()
             log.warning(
                 "an Event was lost", **log_fields(event.subject), reason=event.reason, error=str(error)

@@ -1,9 +1,9 @@
 """The metadata that every kind of object has, made small enough to cache."""
 
 from cloudctl.kube.decoding import Wire
-from cloudctl.model.sharing import shared
 from cloudctl.model.tag_rules import MAX_VALUE_LENGTH
 from cloudctl.model.timestamps import parse_time
+from cloudctl.runtime.memory import shared
 
 # A reload may map any annotation to a tag, so all are cached. To save memory, each is cut one character past
 # the longest tag value, which still shows that it is too long. Our own annotations get room for any record

@@ -5,7 +5,7 @@ import msgspec
 from cloudctl.kube.decoding import Wire
 from cloudctl.kube.metadata import ObjectMeta, seconds
 from cloudctl.model.node import RETIRING_CONDITION, Address, Condition, Node, Taint
-from cloudctl.model.sharing import shared
+from cloudctl.runtime.memory import shared
 
 
 class _Taint(Wire):

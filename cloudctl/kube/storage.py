@@ -8,10 +8,10 @@ from cloudctl.kube.decoding import Wire
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.metadata import ObjectMeta, seconds
 from cloudctl.model.node import IGNORE_ANNOTATION, is_true
-from cloudctl.model.sharing import shared
 from cloudctl.model.storage import CLASS_ANNOTATION, Claim, Namespace, PersistentVolume
 from cloudctl.runtime.cache import Cache
 from cloudctl.runtime.informer import Informer
+from cloudctl.runtime.memory import shared
 
 _EBS_DRIVERS = ("ebs.csi.aws.com", "ebs.csi.eks.amazonaws.com")
 _ZONE_KEYS = (

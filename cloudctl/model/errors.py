@@ -6,14 +6,6 @@ from collections.abc import Iterable
 class CloudctlError(Exception):
     """A failure whose message is fit to show to a user."""
 
-    def drop_frames(self) -> None:
-        """For whoever catches it for good.
-
-        Its traceback holds the frames of the whole batch, and they hold it. Only a collection frees such a
-        cycle, and Python keeps the memory of each peak.
-        """
-        self.__traceback__ = self.__cause__ = self.__context__ = None
-
 
 class ConfigError(CloudctlError):
     """The config file, a flag or the environment is wrong. Commands exit with status 2."""

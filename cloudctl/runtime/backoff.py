@@ -16,6 +16,7 @@ from tenacity import (
 
 from cloudctl.model.errors import ApiError, Throttled, Unavailable
 from cloudctl.runtime.clock import Clock
+from cloudctl.runtime.memory import drop_frames
 
 T = TypeVar("T")
 
@@ -46,4 +47,4 @@ def retry_transient(call: Callable[[], T], clock: Clock) -> T:
 
 def _drop_frames(state: RetryCallState) -> None:
     if state.outcome and isinstance(error := state.outcome.exception(), ApiError):
-        error.drop_frames()
+        drop_frames(error)

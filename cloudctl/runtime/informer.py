@@ -10,7 +10,7 @@ from cloudctl.model.errors import ApiError, Expired
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.cache import Cache, R
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.garbage import return_freed_memory
+from cloudctl.runtime.memory import return_freed_memory
 from cloudctl.runtime.threads import heartbeat, sleep_or_stop
 
 log = structlog.get_logger()

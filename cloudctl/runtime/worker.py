@@ -10,6 +10,7 @@ from typing import TypeAlias
 import structlog
 
 from cloudctl.model.errors import CloudctlError, Conflict, WriteRefused
+from cloudctl.runtime.memory import drop_frames
 from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.runtime.threads import heartbeat
@@ -55,7 +56,7 @@ class Retry:
 
     def __post_init__(self) -> None:
         if isinstance(self.error, CloudctlError):
-            self.error.drop_frames()
+            drop_frames(self.error)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import typer.main
 from botocore.hooks import EventAliaser
 
 from cloudctl.aws import clients
-from cloudctl.runtime.garbage import collect_rarely
+from cloudctl.runtime.memory import collect_rarely
 
 
 def save_cpu():

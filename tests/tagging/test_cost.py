@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from cloudctl.model.node import Node
-from cloudctl.runtime.garbage import collect_rarely
+from cloudctl.runtime.memory import collect_rarely
 from tests.tagging.fleet import config, work_off
 
 pytestmark = pytest.mark.ec2("fast")

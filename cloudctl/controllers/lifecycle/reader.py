@@ -18,6 +18,7 @@ from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.errors import ApiError, CloudctlError, UnreadableState
 from cloudctl.model.instance import Missing, Unknown
 from cloudctl.model.node import Node
+from cloudctl.runtime.memory import drop_frames
 from cloudctl.runtime.snapshot import Snapshot
 
 
@@ -64,7 +65,7 @@ class EvidenceReader:
         try:
             left = cap.left(filter(scope.covers, self._nodes.all()), at.now) if suspects else 0
         except (ApiError, UnreadableState) as error:
-            error.drop_frames()
+            drop_frames(error)
             left = error
         evidence = [
             NodeEvidence(

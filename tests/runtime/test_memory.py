@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cloudctl.runtime import garbage
+from cloudctl.runtime import memory
 
 
 class Cycle:
@@ -26,7 +26,7 @@ class Cycle:
 )
 def test_cycles_are_freed_on_a_timer(monkeypatch, is_old, in_hand, turns, freed):
     stopped = iter([False] * turns + [True])
-    monkeypatch.setattr(garbage, "sleep_or_stop", lambda stop, seconds: next(stopped))
+    monkeypatch.setattr(memory, "sleep_or_stop", lambda stop, seconds: next(stopped))
     gc.disable()  # so that no other thread's allocations set off a collection
     try:
         gc.collect(1)
@@ -36,7 +36,7 @@ def test_cycles_are_freed_on_a_timer(monkeypatch, is_old, in_hand, turns, freed)
         if is_old:
             gc.collect()
         del cycle
-        garbage.collect_periodically(stop=None)
+        memory.collect_periodically(stop=None)
         assert (alive() is None) == freed
     finally:
         gc.enable()
@@ -52,10 +52,10 @@ def test_cycles_are_freed_on_a_timer(monkeypatch, is_old, in_hand, turns, freed)
 )
 def test_full_collections_come_as_often_as_they_are_cheap(monkeypatch, cost, full_at):
     turns, full = [], []
-    monkeypatch.setattr(garbage, "sleep_or_stop", lambda *_: turns.append(1) or len(turns) > 130)
-    monkeypatch.setattr(garbage, "time", SimpleNamespace(thread_time=count(step=cost).__next__))
+    monkeypatch.setattr(memory, "sleep_or_stop", lambda *_: turns.append(1) or len(turns) > 130)
+    monkeypatch.setattr(memory, "time", SimpleNamespace(thread_time=count(step=cost).__next__))
     monkeypatch.setattr(
-        garbage.gc, "collect", lambda generation=2: generation == 2 and full.append(len(turns))
+        memory.gc, "collect", lambda generation=2: generation == 2 and full.append(len(turns))
     )
-    garbage.collect_periodically(stop=None)
+    memory.collect_periodically(stop=None)
     assert full == full_at

@@ -1,15 +1,20 @@
-"""Runs the garbage collector on a timer, instead of after a count of new objects.
+"""All tuning of the interpreter and of malloc, and the two helpers that keep resident memory low.
 
-With Python's defaults each large answer from EC2 sets off a full collection, which walks every cached Node.
-The cost of a pass over the cluster would then grow faster than the cluster.
+The garbage collector runs on a timer, instead of after a count of new objects. With Python's defaults each
+large answer from EC2 sets off a full collection, which walks every cached Node. The cost of a pass over the
+cluster would then grow faster than the cluster.
 """
 
+import atexit
 import ctypes
 import gc
 import sys
 import threading
 import time
+from collections.abc import Callable
+from functools import lru_cache
 from itertools import count
+from typing import Any
 
 from cloudctl.runtime.threads import sleep_or_stop
 
@@ -25,13 +30,30 @@ FULL_SHARE = 0.002
 SOONEST_FULL, LATEST_FULL = 10, 60
 _M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 
+# Keeps one copy of a value that most Nodes or instances share. `sys.intern` would leak on Python 3.12.
+shared: Callable[[Any], Any] = lru_cache(maxsize=4096)(lambda value: value)
+
+
+def drop_frames(error: BaseException) -> None:
+    """For whoever catches an error for good.
+
+    Its traceback holds the frames of the whole batch, and they hold it. Only a collection frees such a
+    cycle, and Python keeps the memory of each peak.
+    """
+    error.__traceback__ = error.__cause__ = error.__context__ = None
+
 
 def collect_rarely() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 
 
-def settle_in() -> None:
-    """For the daemon, once its modules are loaded and before its threads are busy."""
+def tune_for_any_command() -> None:
+    collect_rarely()
+    atexit.register(gc.freeze)  # or Python would walk every object several times as it exits
+
+
+def tune_for_daemon() -> None:
+    """Call it once the modules are loaded and before its threads are busy."""
     sys.setswitchinterval(0.001)  # a call gives way dozens of times, and waits this long for each busy thread
     gc.freeze()  # what is loaded stays, so no collection need walk it
     # glibc gives each thread a heap of its own, and keeps each at its peak. Python runs one thread at a time.

@@ -44,7 +44,9 @@ class Decision:
     node_after: Node | None = None
     # The tag calls that it takes. Decisions that name equal calls can share them.
     tag_calls: tuple[Hashable, ...] = ()
-    controller: str = ""  # the driver fills it in
+    # For a summary of many Nodes, if `reason` quotes something that differs from Node to Node.
+    summary: str = ""
+    controller: str = ""  # the preview fills it in
 
     @property
     def subject_fields(self) -> dict[str, str]:

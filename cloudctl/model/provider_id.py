@@ -18,6 +18,7 @@ class Skip(NamedTuple):
 
     code: str
     reason: str
+    summary: str = ""  # as `Decision.summary`
 
 
 NO_PROVIDER_ID = Skip("no_provider_id", "the Node has no providerID yet")
@@ -33,10 +34,14 @@ def parse_provider_id(text: str) -> ProviderId | Skip:
     if is_aws and parts and parts[-1].startswith("fargate-"):
         return Skip("fargate", "the Node is a Fargate pod, which has no EC2 instance")
     if not (is_aws and 1 <= len(parts) <= 2 and parts[-1].startswith("i-")):
-        return Skip("not_ec2", f"providerID {text[:100]!r} does not name an EC2 instance")
+        return _unusable("not_ec2", text, "does not name an EC2 instance")
     if not INSTANCE_ID.fullmatch(parts[-1]):
-        return Skip("invalid_instance_id", f"providerID {text[:100]!r} holds no valid instance ID")
+        return _unusable("invalid_instance_id", text, "holds no valid instance ID")
     return ProviderId(parts[-1], parts[0] if len(parts) == 2 else "")
+
+
+def _unusable(code: str, text: str, why: str) -> Skip:
+    return Skip(code, f"providerID {text[:100]!r} {why}", f"its providerID {why}")
 
 
 @lru_cache(maxsize=256)

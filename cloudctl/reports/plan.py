@@ -17,7 +17,6 @@ from cloudctl.tags.engine import BATCHING
 # With more distinct changes than this from one controller, their values are left out.
 GROUP_LIMIT = 12
 _RESOURCE_ID = re.compile(r"\b(i|vol|eni)-[0-9a-f]{8,17}\b")
-_QUOTED_PROVIDER_ID = re.compile(r"providerID '.*?' ")
 
 
 class TagWrites(NamedTuple):
@@ -30,6 +29,7 @@ class Group(NamedTuple):
     reason: str
     changes: tuple[Change, ...]
     subjects: list[str]
+    summary: str = ""
 
 
 def previews_of(
@@ -79,7 +79,7 @@ def group_changes(decisions: Iterable[Decision]) -> list[Group]:
     for each in decisions:
         subject = subject_of(each)
         so_far = by_subject.setdefault(
-            (each.controller, subject), Group(each.controller, each.reason, (), [subject])
+            (each.controller, subject), Group(each.controller, each.reason, (), [subject], each.summary)
         )
         by_subject[each.controller, subject] = so_far._replace(
             changes=tuple(dict.fromkeys(so_far.changes + each.changes))
@@ -88,7 +88,9 @@ def group_changes(decisions: Iterable[Decision]) -> list[Group]:
 
 
 def group_skipped(skipped: Iterable[Decision]) -> list[Group]:
-    return _grouped([Group(each.controller, each.reason, (), [subject_of(each)]) for each in skipped])
+    return _grouped(
+        [Group(each.controller, each.reason, (), [subject_of(each)], each.summary) for each in skipped]
+    )
 
 
 def _grouped(singles: Sequence[Group]) -> list[Group]:
@@ -110,7 +112,8 @@ def _merged(singles: Iterable[Group]) -> list[Group]:
 
 
 def _without_values(single: Group) -> Group:
-    reason = _QUOTED_PROVIDER_ID.sub("its providerID ", _RESOURCE_ID.sub(r"\1-...", single.reason))
+    # A reason may pass on EC2's own words, so IDs are found by their form.
+    reason = _RESOURCE_ID.sub(r"\1-...", single.summary or single.reason)
     return single._replace(
         reason=reason, changes=tuple(dict.fromkeys(map(Change.without_specifics, single.changes)))
     )

@@ -43,7 +43,9 @@ class Preview(NamedTuple, Generic[Plan]):
     def decisions(self) -> list[Decision]:
         name, controller, at, plans, left_out = self
         made = [each for key, plan in plans.items() for each in controller.describe(key, plan, at)]
-        made += (Decision(node, skip.reason, skipped=True) for node, skip in left_out.items())
+        made += (
+            Decision(node, skip.reason, skipped=True, summary=skip.summary) for node, skip in left_out.items()
+        )
         if at.pause and at.pause.stops_all:
             made = [
                 Decision(each.about, f"{each.reason}, but {PAUSED}", skipped=True, details=each.details)

@@ -179,14 +179,14 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
             taints = [*(taint for taint in node.taints if taint not in plan.remove), *plan.add]
             evicts = any(each.effect == "NoExecute" for each in plan.add)
             node = self._node_api.update(node, taints=taints, annotations=plan.annotations, disrupts=evicts)
-            for reason, verb, changed in (
-                ("NodeTainted", "tainted", plan.add),
-                ("NodeUntainted", "untainted", plan.remove),
+            for reason, action, verb, changed in (
+                ("NodeTainted", "taint", "tainted", plan.add),
+                ("NodeUntainted", "untaint", "untainted", plan.remove),
             ):
                 if keys := ", ".join(taint.key for taint in changed):
                     message = f"{instance_id}: {plan.reason}; {verb} {keys}"
                     self._events.record(node, reason, message, occasion=node.resource_version)
-                    action, why = verb.removesuffix("ed"), f"{plan.reason}; {verb} {keys}"
+                    why = f"{plan.reason}; {verb} {keys}"
                     self._history.add(node, instance_id, action, why, plan.evidence, plan.state_reason)
                     log.info(verb, node=node.name, instance=instance_id, taints=keys, reason=plan.reason)
             if foreign.ANNOTATION in plan.annotations:

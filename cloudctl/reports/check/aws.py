@@ -119,16 +119,16 @@ def _foreign_nodes(ec2: Ec2, scope: Scope, nodes: Sequence[Node], now: float) ->
 
 
 def _no_sample(scope: Scope, nodes: Sequence[Node]) -> Finding:
-    left_out = Counter(skip.reason for skip in scope.left_out(nodes).values())
+    left_out = Counter(scope.left_out(nodes).values())
     if not nodes:
         return warned(_SIGHT, "not tested: the cluster has no Node yet", "Check again once one is Ready.")
     if left_out.total() < len(nodes):
         return warned(_SIGHT, "not tested: no selected Node is Ready yet", "Check again once one is.")
-    reason = left_out.most_common(1)[0][0]
+    skip = left_out.most_common(1)[0][0]
     fix = "Check nodeSelector and the providerIDs."
-    if reason == NO_PROVIDER_ID.reason:
+    if skip == NO_PROVIDER_ID:
         fix = "Check again once the Nodes are initialized."
-    return warned(_SIGHT, f"not tested: no Node names an instance of ours, mostly as {reason}", fix)
+    return warned(_SIGHT, f"not tested: no Node names an instance of ours, mostly as {skip.reason}", fix)
 
 
 def _check_sight(scope: Scope, account: str, check: AccountCheck, seen: Sequence[Instance]) -> Finding:

@@ -1,4 +1,4 @@
-# docs/guides/install.md describes every value.
+# docs/reference/chart.md describes every value.
 
 # The config file, key for key (docs/reference/configuration.md). A key that is left out has cloudctl's default.
 # Quote tag values and account IDs: Helm reads 0042, 1.10 and no as numbers and booleans.

@@ -52,7 +52,7 @@ def test_the_docs_list_every_value():
     paths = {
         f"{name}.{inner}".rstrip(".") for name, key in keys.items() for inner in key.get("properties", [""])
     }
-    table = (ROOT / "docs/guides/install.md").read_text().partition("## Values")[2]
+    table = (ROOT / "docs/reference/chart.md").read_text().partition("## Values")[2]
     first_cells = " ".join(re.findall(r"^\| (.*?) \|", table, re.MULTILINE))
     assert set(re.findall(r"`(.*?)`", first_cells)) == paths
 

@@ -51,3 +51,9 @@ def test_every_page_that_a_file_names_exists():
     ]
     assert len(found) > 10
     assert [f"{source.relative_to(ROOT)}: {name}" for source, name in found if not resolves(name, DOCS)] == []
+
+
+def test_the_index_lists_every_page():
+    index = DOCS / "README.md"
+    listed = {(DOCS / link.partition("#")[0]).resolve() for link in links(index)}
+    assert {page.resolve() for page in DOCS.rglob("*.md") if page != index} - listed == set()

@@ -19,7 +19,7 @@ from cloudctl.model.node import Node
 from cloudctl.model.permissions import Access, Iam
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.controller import Controller
-from cloudctl.runtime.gate import Gates
+from cloudctl.runtime.gate import Gates, WriteGate
 from cloudctl.runtime.snapshot import LiveConfig
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.state.history import History
@@ -43,6 +43,7 @@ class Dependencies:
     hints: Hints
     state: StateStore
     gates: Gates
+    leader_gate: WriteGate  # no pause closes it, so it is only for the daemon's own state
     aws: AwsSession
     ec2: Ec2
     account: str

@@ -103,6 +103,7 @@ class Connections:
             hints=Hints(),
             state=state,
             gates=gates,
+            leader_gate=leader_gate,
             aws=self.aws,
             ec2=self.ec2(gates),
             account=account,

@@ -5,6 +5,7 @@ from itertools import count
 
 import pytest
 
+from cloudctl.controllers.lifecycle.unmarked import UNMARKED
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.lifecycle.support import GRACE, held, names, reasons
 
@@ -81,14 +82,29 @@ def test_one_that_falls_silent_before_its_look_is_kept(start, two_accounts, clus
     assert marked(cluster) == FOREIGN
 
 
-def test_it_is_kept_while_a_pause_holds_the_mark_back(start, two_accounts, cluster):
+def test_one_that_falls_silent_under_wrong_credentials_is_kept(start, two_accounts, cluster, ec2):
+    two_accounts()
+    rig = start()
+    ec2.faults.wrong_account = True
+    rig.run_for(10, step=10)
+    cluster.set_ready("foreign-0", "Unknown")
+    rig.run_for(10, step=10)
+    ec2.faults.wrong_account = False
+    rig.run_for(120, step=20)
+    assert marked(cluster) == FOREIGN
+
+
+@pytest.mark.parametrize("failover", [False, True], ids=["the same leader", "a new leader"])
+def test_it_is_kept_while_a_pause_holds_the_mark_back(start, two_accounts, cluster, failover):
     two_accounts()
     rig = start(confirmPeriod="0s").pause(all_=True).settle()
     cluster.set_ready("foreign-0", "Unknown")
     rig.run_for(10)
     assert marked(cluster) == set()
+    rig = start(confirmPeriod="0s").settle() if failover else rig
     rig.resume().run_for(10)
     assert marked(cluster) == FOREIGN
+    assert rig.documents.read(UNMARKED).instance_ids == ()
 
 
 def test_status_check_and_plan_name_them(rig, cloudctl, two_accounts, cluster):  # noqa: F811
@@ -224,3 +240,13 @@ def test_a_look_that_keeps_failing_is_a_problem(start, cloudctl, witness, ec2): 
     ec2.faults.clear()
     rig.run_for(10, step=10).publish()
     assert problems(cloudctl) == []
+
+
+def test_that_problem_ends_if_the_node_goes(start, cloudctl, add, cluster, ec2):  # noqa: F811
+    add("a", ready="True")
+    ec2.faults.fail("DescribeInstances", "UnauthorizedOperation")
+    rig = start().run_for(30, step=10)
+    add("unseen", ready="False")
+    cluster.delete_node("a")
+    rig.run_for(10, step=10).publish()
+    assert "cannot look for foreign Nodes" not in str(problems(cloudctl))

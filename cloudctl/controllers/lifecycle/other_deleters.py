@@ -20,7 +20,8 @@ _CHECK = "other lifecycle controllers"
 _ON_EKS = failed(
     _CHECK,
     "this is EKS, where AWS's own lifecycle controller always runs and knows none of our guards",
-    "Set lifecycle.enabled to false, as values-eks.yaml does.",
+    "Set lifecycle.enabled to false, as values-eks.yaml does. Retirement needs lifecycle, so it must then be "
+    "off too.",
 )
 
 

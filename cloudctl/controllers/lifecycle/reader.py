@@ -61,9 +61,11 @@ class EvidenceReader:
             ec2, dict(named for node, named in suspects if missing_for[node.name] >= confirm_period)
         )
         # This drops the cap's expired entries, so it comes before `has_counted`.
-        left: int | CloudctlError
+        left: int | CloudctlError = 0
         try:
-            left = cap.left(filter(scope.covers, self._nodes.all()), at.now) if suspects else 0
+            if suspects:
+                left = cap.left(filter(scope.covers, self._nodes.all()), at.now)
+                self._survey.take_over()
         except (ApiError, UnreadableState) as error:
             drop_frames(error)
             left = error

@@ -6,6 +6,7 @@ from cloudctl.controllers.lifecycle.metrics import LifecycleMetrics
 from cloudctl.controllers.lifecycle.other_deleters import check_other_deleters
 from cloudctl.controllers.lifecycle.reader import EvidenceReader
 from cloudctl.controllers.lifecycle.survey import Survey
+from cloudctl.controllers.lifecycle.unmarked import Unmarked
 from cloudctl.controllers.spec import Dependencies, Spec
 from cloudctl.kube.cluster_info import read_version
 from cloudctl.model.permissions import Access, Iam
@@ -13,7 +14,8 @@ from cloudctl.model.permissions import Access, Iam
 
 def _build(given: Dependencies) -> LifecycleController:
     nodes = given.informers.node_cache
-    survey = Survey(nodes, given.ec2, given.aws, given.account, given.backlog)
+    unmarked = Unmarked(given.state, given.leader_gate)
+    survey = Survey(nodes, given.ec2, given.aws, given.account, given.backlog, unmarked)
     return LifecycleController(
         given.config.lifecycle,
         given.informers,

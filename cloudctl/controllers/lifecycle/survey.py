@@ -16,8 +16,9 @@ from cloudctl.aws.session import AwsSession
 from cloudctl.controllers import foreign
 from cloudctl.controllers.account_check import SAMPLE_SIZE
 from cloudctl.controllers.lifecycle.plan import Sighting
+from cloudctl.controllers.lifecycle.unmarked import Unmarked
 from cloudctl.kube.node_cache import NodeCache
-from cloudctl.model.errors import ApiError
+from cloudctl.model.errors import ApiError, CloudctlError
 from cloudctl.model.instance import Instance, Missing, Unknown
 from cloudctl.model.node import Node
 from cloudctl.model.provider_id import ProviderId
@@ -40,14 +41,22 @@ class Survey:
     """By instance ID. The informer, the worker and every reader of EC2 share it with its timer."""
 
     def __init__(
-        self, nodes: NodeCache, ec2: Ec2, aws: AwsSession, account: str, backlog: Callable[[], int]
+        self,
+        nodes: NodeCache,
+        ec2: Ec2,
+        aws: AwsSession,
+        account: str,
+        backlog: Callable[[], int],
+        unmarked: Unmarked,
     ) -> None:
         self._nodes = nodes
         self._ec2 = ec2
         self._aws = aws
         self.account = account  # as of the last "not found"
         self._backlog = backlog
-        self._waits_until = -math.inf
+        self._unmarked = unmarked
+        self._taking_over = threading.Lock()
+        self._waits_until = self._saves_from = -math.inf
         self._lock = threading.Lock()
         self._shown: set[str] = set()  # since the last round
         # The instances that EC2 has not shown, each with the time to ask about it. The sets are subsets.
@@ -55,6 +64,8 @@ class Survey:
         self._foreign: set[str] = set()
         self._fell: set[str] = set()  # their Node stopped being Ready before its look
         self._doubted: set[str] = set()  # missing, but then so were all others
+        self._taken_over: set[str] = set()  # their Nodes have yet to be woken
+        self._failed: set[str] = set()  # their last look ended in an error
         self._errors, self._last_error = 0, ""
         ec2.on_shown(self._note_shown)
 
@@ -64,6 +75,14 @@ class Survey:
             for node, named in at.scope.covered(self._nodes.all()):
                 if at.only_about in (None, node.name):
                     self._expect(node, named, at)
+
+    def take_over(self) -> None:
+        """Learns of the foreign Nodes that an earlier leader could not mark. Raises as the store does."""
+        with self._taking_over:
+            instance_ids = self._unmarked.take_over()
+            with self._lock:
+                self._taken_over.update(each for each in instance_ids if each in self._due)
+                self._foreign |= self._taken_over
 
     def on_change(self, old: Node | None, new: Node | None, at: Snapshot) -> None:
         before, after = (each and at.scope.instance_of(each) for each in (old, new))
@@ -106,16 +125,34 @@ class Survey:
     def step(self, at: Snapshot) -> list[str]:
         """Asks what is due. Returns the names of the Nodes whose mark may have to change."""
         is_busy = at.monotonic < self._waits_until and self._backlog() >= BACKLOG
-        news = self._take_shown(at)
+        if at.config.lifecycle.enabled and not at.is_preview:
+            self._save_unmarked(at)
+        news = self._take_news(at)
         if at.config.lifecycle.enabled and not is_busy:
             unmarked, marked = self._take_due(at)
             errors: list[ApiError] = []
             news += self._find_foreign(unmarked, errors, at)
             self._ask_again(marked, errors)
-            if unmarked or marked or not self._due:
+            if errors:
+                self._failed = {*unmarked, *marked}
+            if unmarked or marked or not (self._failed & self._due.keys()):
                 self._note_errors(errors)
-            news += self._take_shown(at)
+            news += self._take_news(at)
         return news
+
+    def _save_unmarked(self, at: Snapshot) -> None:
+        """It comes before the look, so a mark that is written at once needs no such note."""
+        if at.monotonic < self._saves_from:
+            return
+        try:
+            self.take_over()
+            with self._lock:
+                found = list(self._foreign)
+            self._unmarked.save(
+                [each for each in found if not all(map(foreign.is_marked, self._ours(each, at)))]
+            )
+        except CloudctlError:
+            self._saves_from = at.monotonic + AFTER_ERROR  # the store reports it
 
     def _take_due(self, at: Snapshot) -> tuple[dict[str, str], list[str]]:
         """The instances to judge, with their zones, and those that are known to be foreign."""
@@ -146,7 +183,8 @@ class Survey:
         if is_right_account:
             missing = self._missing_among(missing, errors, at)
         with self._lock:
-            self._fell -= missing.keys()
+            if is_right_account:
+                self._fell -= missing.keys()
             self._doubted -= missing.keys()
             (self._foreign if is_right_account else self._doubted).update(missing.keys() & self._due.keys())
         return [node.name for each in missing if is_right_account for node in self._ours(each, at)]
@@ -195,6 +233,8 @@ class Survey:
 
     def _note_errors(self, errors: list[ApiError]) -> None:
         self._errors, self._last_error = (self._errors + 1, str(errors[0])) if errors else (0, "")
+        if not errors:
+            self._failed = set()
         if self._errors == 1:
             log.warning("cannot look for foreign Nodes; will try again", error=self._last_error)
 
@@ -202,15 +242,15 @@ class Survey:
         with self._lock:
             self._shown.update(each.id for each in instances)
 
-    def _take_shown(self, at: Snapshot) -> list[str]:
+    def _take_news(self, at: Snapshot) -> list[str]:
         with self._lock:
             shown, self._shown = self._shown, set()
-            unmark = shown & self._foreign
+            changed, self._taken_over = shown & self._foreign | self._taken_over, set()
             for instance_id in shown:
                 self._forget(instance_id)
             if shown and not self._due:
                 self._due = {}  # a dict keeps the room of all that it once held
-        return [node.name for each in unmark for node in self._ours(each, at)]
+        return [node.name for each in changed for node in self._ours(each, at)]
 
     def _expect(self, node: Node, named: ProviderId, at: Snapshot) -> None:
         self._due[named.instance_id] = node.created + at.scope.grace_period

@@ -202,3 +202,12 @@ def test_force_names_each_rule_that_it_passes(fleet, cloudctl):
     for rule in ("the windows", "the cluster's breaker", "the pool's breaker", "the control-plane rule"):
         assert rule in listing
         assert rule in help_text
+
+
+def test_healthy_groups_do_not_hide_the_failure_of_the_nodes_with_no_pool(lead, fleet):
+    down = add(fleet, 2, ready="Unknown")
+    fleet.add()
+    add(fleet, 8, **in_group("web"))
+    leader = lead(notReadyAfter="1m").run_for(120, step=60)
+    assert ended(down) == []
+    assert leader.metric(GAUGE) == 1

@@ -192,3 +192,12 @@ def test_wait_asks_for_nothing_without_the_right_to_the_history(fleet, identity,
     assert not node.asked
     assert result.status == 1
     assert "you may not get the ConfigMap cloudctl.history" in result.err
+
+
+def test_another_installations_drain_takes_no_slot_of_ours(rig, fleet):
+    theirs, ours = fleet.add(asked=True, labels={"gpu": "yes"}), fleet.add(asked=True)
+    theirs.add_pod("web")
+    rig(config() | {"nodeSelector": "gpu", "name": "gpu"}).settle()
+    poll(rig(config() | {"nodeSelector": "!gpu"}))
+    assert theirs.reason == "Draining"
+    assert ours.state == "terminated"

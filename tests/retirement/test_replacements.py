@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from cloudctl.model.timestamps import format_time
+from cloudctl.model.timestamps import format_time, parse_time
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.fleet import ADDED, RECORD, poll
 from tests.retirement.rolls import (
@@ -195,7 +195,7 @@ def leave_in_mid_drain(node, now, step="Draining"):
 @pytest.mark.parametrize("labels", [{}, CONTROL_PLANE], ids=["workers", "the control plane"])
 def test_a_drain_that_began_with_no_wait_is_finished_and_gets_one(lead, fleet, cluster, labels):
     first, *others = (fleet.add(asked=True, labels=labels) for _ in range(5))
-    leave_in_mid_drain(first, time.time())
+    leave_in_mid_drain(first, time.time() + 60)  # it began after the others had joined
     settings = {"maxConcurrent": 3, "waitForReplacement": False} if labels else {}
     leader = poll(lead(**settings))
     assert first.state == "terminated"
@@ -224,3 +224,15 @@ def test_a_stored_wait_gets_the_roles_of_a_node_that_is_still_there(lead, fleet,
     (wait,) = json.loads(stored_waits(cluster))["waits"]
     assert wait.get("roles") == ["control-plane"]
     assert wait["since"] == 1700000000.25
+
+
+def test_a_drain_with_no_stored_wait_takes_a_node_that_has_joined_since_its_start(lead, fleet, cluster):
+    node = fleet.add(asked=True)
+    node.add_pod("web")
+    created = parse_time(node.node["metadata"]["creationTimestamp"])
+    node.cordon()
+    node.write_record("Draining", format_time(created + 900), startedAt=format_time(created - 1))
+    fleet.add()
+    leader = poll(lead())
+    assert node.reason == "Draining"
+    assert awaited(leader) == []

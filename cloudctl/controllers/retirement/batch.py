@@ -185,6 +185,8 @@ def _is_leaving(node: Node, progress: Progress | None) -> bool:
 def _plan_turn(node: Node, facts: NodeFacts, progress: Progress, at: Snapshot) -> Turn:
     planned = plan(node, facts, at.scope, at.config.retirement, at.now)
     planned = under_pause(node, planned) if at.pause else planned
+    if planned.action == "begin" and planned.save:
+        planned = replace(planned, save=replace(planned.save, by=at.config.name))
     saved = saved_operation(node, facts.instance_id)
     operation = saved if isinstance(saved, Operation) else None
     holds_slot = facts.holds_slot

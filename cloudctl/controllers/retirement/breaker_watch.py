@@ -126,13 +126,13 @@ class BreakerReader:
     def _list_groups(self, wanted: Iterable[str], at: Snapshot, max_age: float) -> None:
         """A list that is old or missing leaves members out, which can only trip the breaker."""
         never = _Listed(at.monotonic - max_age, ())
-        known = {pool: self._groups.get(pool, never) for pool in filter(pools.is_group, wanted)}
+        known = {pool: self._groups.get(pool, never) for pool in wanted if not pools.is_labelled(pool)}
         if stale := [
             pool for pool, each in known.items() if each is never or at.monotonic >= each.at + max_age
         ]:
             found = {pool: known[pool].instance_ids for pool in stale}
             with suppress(ApiError):
-                found |= pools.instances_of(stale, self._ec2)
+                found |= pools.instances_of(stale, at.scope.cluster_name, self._ec2)
             self._groups |= {pool: _Listed(at.monotonic, ids) for pool, ids in found.items()}
 
 

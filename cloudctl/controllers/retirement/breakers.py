@@ -48,7 +48,10 @@ class Trip(NamedTuple):
         )
         errors = [each.answer.error for each in self.affected if isinstance(each.answer, Unknown)]
         doubt = f" {len(errors):,} count because EC2 gave no answer: {errors[0]}" if errors else ""
-        return f"{what} without --force. Mend what those Nodes have in common, or retire them.{doubt}"
+        return (
+            f"{what} without --force. Mend what those Nodes have in common, or retire them. If a cordoned "
+            f"Node that waits for this breaker has their slot, cancel or force its retirement.{doubt}"
+        )
 
 
 def is_too_many(affected: int, total: int) -> bool:

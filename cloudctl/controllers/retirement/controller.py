@@ -88,7 +88,7 @@ class RetirementController(Controller[BatchFacts, KeyPlan], Previewable, HasNote
             metrics.duration.labels(ending)
 
     def start(self, at: Snapshot) -> None:
-        self._slots.inherit(self._nodes.all(), at.scope)
+        self._slots.inherit(self._nodes.all(), at.scope, at.config.name)
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
         return [
@@ -247,10 +247,9 @@ class RetirementController(Controller[BatchFacts, KeyPlan], Previewable, HasNote
     def _store_wait(self, turn: Turn, pool: str, at: Snapshot) -> None:
         """It is saved before the step, so that no crash can leave a retirement that waits for nothing."""
         nodes, operation = self._nodes.all(), turn.progress.operation
-        if operation and operation.was_called:
-            # A Node that has joined since the call may be the replacement.
-            called = operation.called or operation.deadline - at.config.retirement.terminate_timeout
-            nodes = [each for each in nodes if each.created <= called]
+        if operation:
+            # A Node that has joined since the start may be the replacement.
+            nodes = [each for each in nodes if each.created <= operation.started]
         wait = new_wait(turn.node, turn.instance_id, pool, nodes, at.now)
         begins = turn.plan.action == "begin" and not turn.held_slot
         self._change_waits(lambda waits: waits.plus(wait) if begins else waits.completed_by(wait))

@@ -31,6 +31,8 @@ class Operation:
     called: float | None = None
     # Of the trigger that began it. Older versions did not save that.
     cause: str | None = None
+    # The name of the installation that began it. Older versions did not save that either.
+    by: str | None = None
 
     @property
     def was_called(self) -> bool:
@@ -52,6 +54,8 @@ class Operation:
             record["calledAt"] = format_time(self.called, micro=True)
         if self.cause is not None:
             record["cause"] = self.cause
+        if self.by is not None:
+            record["by"] = self.by
         return json.dumps(record, separators=(",", ":"))
 
 
@@ -67,6 +71,7 @@ def saved_operation(node: Node, instance_id: str) -> Operation | Unusable | None
             *times,
             parse_time(record["calledAt"]) if "calledAt" in record else None,
             record.get("cause"),
+            record.get("by"),
         )
         operation.dumps()  # some extreme times can be parsed but not formatted, so this raises for them
     except (KeyError, TypeError, ValueError, OverflowError):

@@ -51,12 +51,18 @@ class Slots:
         self._lock = threading.Lock()
         self._progress: dict[str, Progress] = {}
 
-    def inherit(self, nodes: Iterable[Node], scope: Scope) -> None:
-        """Takes over what an earlier leader left. A Node that has left the scope is still out of service."""
+    def inherit(self, nodes: Iterable[Node], scope: Scope, name: str) -> None:
+        """Takes over what an earlier leader of the installation `name` left.
+
+        A Node that has left the scope is still out of service. But one outside the selector may be another
+        installation's, so there the record must name ours.
+        """
         for node in filter(needs_slot, nodes):
             if instance_id := named_instance(node):
-                saved = saved_operation(node, instance_id) if scope.covers(node) else None
-                self.put(node.name, Progress(node, True, saved if isinstance(saved, Operation) else None))
+                saved = saved_operation(node, instance_id)
+                operation = saved if isinstance(saved, Operation) else None
+                if scope.selector.matches(node.labels) or (operation and operation.by == name):
+                    self.put(node.name, Progress(node, True, operation if scope.covers(node) else None))
 
     def all(self) -> Mapping[str, Progress]:
         with self._lock:

@@ -4,6 +4,7 @@ import pytest
 
 from cloudctl.controllers.retirement import reader
 from cloudctl.controllers.retirement.controller import RetirementController
+from cloudctl.model import possible_nodes
 from cloudctl.model.node import Node
 from tests.retirement.fleet import CLUSTER_TAG, LABEL, POLL, config, poll
 
@@ -109,7 +110,8 @@ def test_a_thousand_waiting_nodes_cost_few_calls_and_linear_work(rig, ec2, monke
     leader.nodes.replace(nodes + unnamed)
     leader.queue_all("retirement")
     looked_at, host_name = [], reader.host_name
-    monkeypatch.setattr(reader, "host_name", lambda name: looked_at.append(name) or host_name(name))
+    for module in (reader, possible_nodes):
+        monkeypatch.setattr(module, "host_name", lambda name: looked_at.append(name) or host_name(name))
     while leader.work():
         pass
     assert ec2.count("DescribeInstances") == 5

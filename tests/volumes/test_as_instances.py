@@ -132,10 +132,11 @@ def test_without_the_right_to_list_volumes_the_nodes_are_still_served(
     daemon, identity, cluster, volumes, ec2
 ):
     rule = {"apiGroups": [""], "resources": ["nodes", "namespaces"], "verbs": ["get", "list", "watch"]}
+    state = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "create", "patch"]}
     (instance,) = ec2.launch()
     cluster.add_node("a", ec2.provider_id(instance))
     settings = config({"tagging": {"tags": {"a": "b"}}, "leaderElection": {"enabled": False}})
-    process = daemon(settings, kubeconfig=identity([rule]))
+    process = daemon(settings, kubeconfig=identity([rule, state]))
     wait_for(lambda: ec2.tags(instance), "the instance's tags")
     status, reason = process.get("/readyz")
     assert (status, "persistentvolumes" in reason) == (503, True)

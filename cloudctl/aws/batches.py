@@ -25,7 +25,7 @@ STRIKES = 3
 MAX_SUSPECTS = 20_000
 
 
-class Target(NamedTuple):
+class ZonedResource(NamedTuple):
     id: str
     zone: str = ""  # empty if it is not known
     kind: Kind = "instance"
@@ -42,7 +42,7 @@ class Call(NamedTuple):
     has_several_keys: bool = False
 
 
-class Suspects:
+class RefusedResources:
     """Resources that EC2 refused in a call of their own.
 
     They would probably fail the next batch too. So they go last, in separate calls, and the others get
@@ -78,7 +78,7 @@ class CallBatch:
     Several threads may `run` at once. What one learns only saves the others calls, so it needs no lock.
     """
 
-    def __init__(self, suspects: Suspects, *, writes: bool = False) -> None:
+    def __init__(self, suspects: RefusedResources, *, writes: bool = False) -> None:
         self._suspects = suspects
         # IAM cannot deny a read by resource, so such a denial holds for all.
         self._refusals = (NotFound, Invalid, Refused, Denied) if writes else (NotFound, Invalid, Refused)
@@ -89,7 +89,7 @@ class CallBatch:
         self._ended_by: ApiError | None = None
 
     def run(
-        self, work: Iterable[tuple[Call, Sequence[Target]]], *, ids_per_call: int, max_calls: int
+        self, work: Iterable[tuple[Call, Sequence[ZonedResource]]], *, ids_per_call: int, max_calls: int
     ) -> dict[str, ApiError]:
         """Returns the error of each resource that was not served: `OutOfCalls` if its turn never came."""
         work = list(work)
@@ -113,7 +113,7 @@ class CallBatch:
             waiting.extendleft((request, part) for part in reversed(self._try(request, group, failures)))
         return failures
 
-    def _known_failure(self, request: Call, target: Target) -> ApiError | None:
+    def _known_failure(self, request: Call, target: ZonedResource) -> ApiError | None:
         return (
             self._ended_by
             or self._zones_down.get(target.zone)
@@ -121,7 +121,9 @@ class CallBatch:
             or self._refused_for_all.get((target.kind, request.content))
         )
 
-    def _try(self, request: Call, group: list[Target], failures: dict[str, ApiError]) -> list[list[Target]]:
+    def _try(
+        self, request: Call, group: list[ZonedResource], failures: dict[str, ApiError]
+    ) -> list[list[ZonedResource]]:
         """One call. Returns the groups that are still to be settled."""
         ids = [each.id for each in group]
         try:
@@ -142,8 +144,8 @@ class CallBatch:
         return []
 
     def _narrow_down(
-        self, request: Call, group: list[Target], error: ApiError, failures: dict[str, ApiError]
-    ) -> list[list[Target]]:
+        self, request: Call, group: list[ZonedResource], error: ApiError, failures: dict[str, ApiError]
+    ) -> list[list[ZonedResource]]:
         half = len(group) // 2
         if is_about_ids(error):
             blamed = error.named.intersection(each.id for each in group) or (() if half else [group[0].id])

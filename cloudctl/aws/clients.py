@@ -18,7 +18,7 @@ CONNECT_TIMEOUT = 5.0
 READ_TIMEOUT = 20.0
 
 
-class Session(botocore.session.Session):
+class BotocoreSession(botocore.session.Session):
     """The credential chain makes its own STS clients through the session, so they get our settings too."""
 
     def __init__(self, config: AwsConfig | None = None) -> None:

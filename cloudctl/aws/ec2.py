@@ -7,7 +7,7 @@ from contextlib import suppress
 from copy import copy
 from typing import Any, Self
 
-from cloudctl.aws.batches import Suspects
+from cloudctl.aws.batches import RefusedResources
 from cloudctl.aws.errors import DRY_RUN_ALLOWED
 from cloudctl.aws.instance_records import MAINTENANCE
 from cloudctl.aws.listings import LISTINGS, RECORDS
@@ -68,7 +68,9 @@ class Ec2:
             for action in LISTINGS
             for share in (1, 2)
         }
-        self.suspects: defaultdict[str, Suspects] = defaultdict(Suspects)  # by what was asked for
+        self.suspects: defaultdict[str, RefusedResources] = defaultdict(
+            RefusedResources
+        )  # by what was asked for
         self._onlookers: list[Callable[[list[Instance]], None]] = []
 
     def on_shown(self, handler: Callable[[list[Instance]], None]) -> None:

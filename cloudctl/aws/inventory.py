@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sized
 from typing import TypeVar
 
-from cloudctl.aws.batches import Call, CallBatch, Target
+from cloudctl.aws.batches import Call, CallBatch, ZonedResource
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2, unreadable
 from cloudctl.model.errors import ApiError, NotFound, OutOfCalls
 from cloudctl.model.instance import Answer, Instance, Missing, Unknown
@@ -47,7 +47,7 @@ def look_up(ec2: Ec2, zones: Mapping[str, str]) -> dict[str, Answer]:
         note(ec2.instances_among(ids))
 
     def ask(send: Callable[[list[str]], None], batch: list[str], max_calls: int) -> dict[str, ApiError]:
-        targets = [Target(each, zones[each]) for each in batch if each not in answers]
+        targets = [ZonedResource(each, zones[each]) for each in batch if each not in answers]
         return calls.run([(Call(send), targets)], ids_per_call=MAX_IDS_PER_READ, max_calls=max_calls)
 
     def settle(batch: list[str]) -> None:
@@ -75,10 +75,12 @@ def read_in_batches(
     errors: dict[str, ApiError] = {}
     calls, request = CallBatch(ec2.suspects[subject]), Call(lambda ids: found.update(read(ids)))
 
-    def settle(batch: list[Target]) -> dict[str, ApiError]:
+    def settle(batch: list[ZonedResource]) -> dict[str, ApiError]:
         return calls.run([(request, batch)], ids_per_call=size, max_calls=MAX_CALLS)
 
-    for failures in in_parallel(settle, chunks(map(Target, zones, zones.values()), size), _width(zones)):
+    for failures in in_parallel(
+        settle, chunks(map(ZonedResource, zones, zones.values()), size), _width(zones)
+    ):
         errors |= failures
     return found, errors
 

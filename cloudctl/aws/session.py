@@ -10,7 +10,7 @@ from botocore.credentials import DeferredRefreshableCredentials
 from botocore.exceptions import BotoCoreError
 from botocore.parsers import ResponseParserError
 
-from cloudctl.aws.clients import Session
+from cloudctl.aws.clients import BotocoreSession
 from cloudctl.aws.errors import DRY_RUN_ALLOWED, translate
 from cloudctl.aws.metadata import read_metadata
 from cloudctl.config.schema import AwsConfig
@@ -53,7 +53,7 @@ def _require_request_id(metadata: dict[str, Any]) -> None:
 def find_region(config: AwsConfig, *, ask_metadata: bool = True) -> str | None:
     # botocore ignores AWS_REGION and never asks instance metadata.
     try:
-        session = Session()
+        session = BotocoreSession()
         session.get_scoped_config()  # a missing or malformed profile fails here, and not at every call
         region = config.region or os.environ.get("AWS_REGION") or session.get_config_variable("region")
         return region or (read_metadata(session, "placement/region") if ask_metadata else None)
@@ -63,7 +63,7 @@ def find_region(config: AwsConfig, *, ask_metadata: bool = True) -> str | None:
 
 def partition_of(region: str) -> str:
     try:
-        return Session().get_partition_for_region(region)
+        return BotocoreSession().get_partition_for_region(region)
     except BotoCoreError as error:
         raise ConfigError(f"{region!r} is not a region of any AWS partition. Check aws.region.") from error
 
@@ -81,7 +81,7 @@ class AwsSession:
         self._metrics = metrics
         self._clock = clock
         self._lock = threading.Lock()
-        self._session: Session | None = None
+        self._session: BotocoreSession | None = None
         self._off_because = ""
         self._clients: dict[Service, Any] = {}
         self._sending = threading.local()
@@ -109,7 +109,7 @@ class AwsSession:
             self._client(service)
 
     def own_instance_id(self) -> str | None:
-        return read_metadata(Session(), "instance-id")
+        return read_metadata(BotocoreSession(), "instance-id")
 
     def call(
         self, service: Service, action: str, request: dict[str, Any], gate: WriteGate | None = None
@@ -170,15 +170,15 @@ class AwsSession:
                 client.meta.events.register("before-send", self._before_send)
             return self._clients[service]
 
-    def _new_client(self, session: Session, service: Service) -> Any:
+    def _new_client(self, session: BotocoreSession, service: Service) -> Any:
         try:
             return session.create_client(service, region_name=self.region)
         except ValueError as error:
             raise ConfigError(f"cannot use the AWS region or endpoint: {error}") from error
 
-    def _authenticated_session(self) -> Session:
+    def _authenticated_session(self) -> BotocoreSession:
         """A client made without credentials never looks for them again, so this raises if none exist."""
-        session = Session(self._config)
+        session = BotocoreSession(self._config)
         # The default chain makes its own STS clients, which need the region too.
         session.set_config_variable("region", self.region)
         if session.get_credentials() is None:
@@ -190,7 +190,7 @@ class AwsSession:
             return session
         sts = self._new_client(session, "sts")
         sts.meta.events.register("before-sign.sts.AssumeRole", self._add_source_headers)
-        assumed: Any = Session(self._config)
+        assumed: Any = BotocoreSession(self._config)
         assumed._credentials = DeferredRefreshableCredentials(lambda: self._assume_role(sts), "assume-role")
         return assumed  # type: ignore[no-any-return]
 

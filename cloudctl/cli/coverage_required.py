@@ -5,8 +5,8 @@ from typing import Any
 
 from cloudctl.cli.terminal import Page, count, percent, print_csv, print_json
 from cloudctl.reports.coverage.advice import KEYS
-from cloudctl.reports.coverage.inventory import Billed
-from cloudctl.reports.coverage.required import Judgement, KeyShare, ValueCount, Verdict
+from cloudctl.reports.coverage.inventory import BilledResource
+from cloudctl.reports.coverage.required import KeyShare, RequiredCoverage, TagVerdict, ValueCount
 
 VALUES_SHOWN = 12
 FIXES_SHOWN = 12
@@ -14,7 +14,7 @@ RESOURCES_SHOWN = 3
 _COLUMNS = ("node", "claim", "kind", "resource", "gib", "key", "present", "state", "fix")
 
 
-def print_judgement(judged: Judgement, where: Mapping[str, Any], output: str, list_all: bool) -> None:
+def print_judgement(judged: RequiredCoverage, where: Mapping[str, Any], output: str, list_all: bool) -> None:
     gaps = [each for each in judged.verdicts if each.is_gap]
     if output == "csv":
         print_csv(_COLUMNS, map(_row, judged.verdicts if list_all else gaps))
@@ -44,7 +44,7 @@ def print_judgement(judged: Judgement, where: Mapping[str, Any], output: str, li
         _show(Page(), judged, gaps, where, list_all)
 
 
-def _row(verdict: Verdict) -> tuple[object, ...]:
+def _row(verdict: TagVerdict) -> tuple[object, ...]:
     each = verdict.resource
     return (
         each.node,
@@ -66,12 +66,12 @@ def _share_entry(share: KeyShare) -> dict[str, Any]:
     return {**entry, "percent": percent(share.resources - share.gaps, share.resources), **by_size}
 
 
-def _left_out(judged: Judgement) -> list[str]:
+def _left_out(judged: RequiredCoverage) -> list[str]:
     return [f"{what}: {number:,}" if number else what for what, number in judged.inventory.left_out.items()]
 
 
 def _show(
-    page: Page, judged: Judgement, gaps: Sequence[Verdict], where: Mapping[str, Any], list_all: bool
+    page: Page, judged: RequiredCoverage, gaps: Sequence[TagVerdict], where: Mapping[str, Any], list_all: bool
 ) -> None:
     shares = map(_share_entry, judged.shares())
     page.table(
@@ -136,7 +136,7 @@ def _show_values(page: Page, key: str, values: Sequence[ValueCount]) -> None:
         page.line(f"... and {len(values) - len(shown):,} more; -o json lists them all", indent=2)
 
 
-def _show_inventory(page: Page, judged: Judgement) -> None:
+def _show_inventory(page: Page, judged: RequiredCoverage) -> None:
     page.line()
     page.line("Inventory", "bold")
     for each in judged.inventory.resources:
@@ -146,8 +146,8 @@ def _show_inventory(page: Page, judged: Judgement) -> None:
         page.line(f"({each.claim or _node_of(each) or 'no Node'}): {tags}", indent=2, lead=f"{each.id} ")
 
 
-def _show_gaps(page: Page, gaps: Sequence[Verdict], required: Sequence[str]) -> None:
-    by_advice: dict[str, list[Verdict]] = {}
+def _show_gaps(page: Page, gaps: Sequence[TagVerdict], required: Sequence[str]) -> None:
+    by_advice: dict[str, list[TagVerdict]] = {}
     for each in gaps:
         by_advice.setdefault(each.advice, []).append(each)
     if by_advice:
@@ -168,16 +168,16 @@ def _show_gaps(page: Page, gaps: Sequence[Verdict], required: Sequence[str]) -> 
         page.line("... and more; -o csv lists them all", indent=2)
 
 
-def _prominence(resource: Billed) -> tuple[bool, int]:
+def _prominence(resource: BilledResource) -> tuple[bool, int]:
     """An instance with no Node can be found only by its ID, so it comes first. Large volumes come next."""
     return resource.kind != "instance" or bool(resource.node), -(resource.size or 0)
 
 
-def _node_of(resource: Billed) -> str:
+def _node_of(resource: BilledResource) -> str:
     return f"perhaps {resource.node}" if resource.guessed_by else resource.node
 
 
-def _whose(resource: Billed) -> str:
+def _whose(resource: BilledResource) -> str:
     unnamed = "no Node" if resource.kind == "instance" else f"on {resource.instance_id}"
     owner = resource.claim or _node_of(resource) or unnamed
     return f"{owner}, {resource.size:,} GiB" if resource.size else owner

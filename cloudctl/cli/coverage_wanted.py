@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from cloudctl.cli.terminal import Page, count, percent, print_csv, print_json
-from cloudctl.reports.coverage.wanted import Coverage
+from cloudctl.reports.coverage.wanted import WantedCoverage
 
 GAPS_SHOWN = 20
 REASONS_SHOWN = 5
 
 
-def print_coverage(found: Coverage, where: Mapping[str, Any], output: str) -> None:
+def print_coverage(found: WantedCoverage, where: Mapping[str, Any], output: str) -> None:
     if output == "json":
         print_json(
             {
@@ -33,7 +33,7 @@ def print_coverage(found: Coverage, where: Mapping[str, Any], output: str) -> No
         _show(found)
 
 
-def _show(found: Coverage) -> None:
+def _show(found: WantedCoverage) -> None:
     page = Page()
     page.table(
         ("KIND", "KEY", "SHARE", "RIGHT", "DIFFERENT", "MISSING"),

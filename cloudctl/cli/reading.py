@@ -18,7 +18,7 @@ def load_config(path: Path | None) -> Config:
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ChosenConfig:
     config: Config
     origin: str | None  # None for the defaults
 
@@ -36,7 +36,7 @@ def choose_config(
     context: str | None,
     name: str | None,
     namespace: str | None,
-) -> Chosen:
+) -> ChosenConfig:
     if sum(map(bool, (path, values, from_cluster))) > 1:
         raise ConfigError("give only one of --config, --values and --from-cluster.")
     if name is not None and not from_cluster:
@@ -70,4 +70,4 @@ def choose_config(
     if namespace and not config.leader_election.namespace:
         election = config.leader_election.model_copy(update={"namespace": namespace})
         config = config.model_copy(update={"leader_election": election})
-    return Chosen(config, origin)
+    return ChosenConfig(config, origin)

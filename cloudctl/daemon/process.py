@@ -23,7 +23,7 @@ from cloudctl.daemon.term import Term
 from cloudctl.kube.lease import LeaseApi
 from cloudctl.model.errors import ApiError, CloudctlError, UnreadableState, WriteRefused
 from cloudctl.runtime.backoff import Backoff
-from cloudctl.runtime.election import Elector, Timing
+from cloudctl.runtime.election import Elector, LeaseTiming
 from cloudctl.runtime.logs import configure_logs
 from cloudctl.runtime.memory import collect_periodically
 from cloudctl.runtime.status_server import StatusServer
@@ -258,7 +258,7 @@ class Daemon:
         # Short enough for a second try before the deadline.
         timeout = max(1.0, settings.renew_deadline / 2 - settings.retry_period / 2)
         lease = LeaseApi(connections.transport, where.namespace, where.name, timeout)
-        timing = Timing(settings.lease_duration, settings.renew_deadline, settings.retry_period)
+        timing = LeaseTiming(settings.lease_duration, settings.renew_deadline, settings.retry_period)
         return Elector(lease, self._identity, timing, connections.clock)
 
     def _watch_config(self) -> None:

@@ -6,12 +6,12 @@ from cloudctl.model.permissions import Access
 from cloudctl.runtime.gate import open_gate
 
 
-class _Status(Wire):
+class _ReviewStatus(Wire):
     allowed: bool = False
 
 
 class _Review(Wire):
-    status: _Status
+    status: _ReviewStatus
 
 
 def is_allowed(transport: Transport, access: Access, service_account: tuple[str, str] | None = None) -> bool:

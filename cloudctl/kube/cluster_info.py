@@ -6,12 +6,12 @@ from cloudctl.kube.decoding import Wire, decode
 from cloudctl.kube.transport import Transport
 
 
-class _Metadata(Wire):
+class _NamespaceMeta(Wire):
     uid: str
 
 
 class _Namespace(Wire):
-    metadata: _Metadata
+    metadata: _NamespaceMeta
 
 
 def read_cluster_id(transport: Transport) -> str:

@@ -36,7 +36,7 @@ class PluginOutput(NamedTuple):
     expires_at: float
 
 
-class _Status(msgspec.Struct, rename="camel"):
+class _CredentialStatus(msgspec.Struct, rename="camel"):
     token: str | None = None
     client_certificate_data: str | None = None
     client_key_data: str | None = None
@@ -45,7 +45,7 @@ class _Status(msgspec.Struct, rename="camel"):
 
 class _ExecCredential(msgspec.Struct, rename="camel"):
     api_version: str
-    status: _Status
+    status: _CredentialStatus
 
 
 def run_plugin(

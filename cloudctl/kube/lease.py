@@ -10,11 +10,11 @@ from cloudctl.runtime.election import Lease
 from cloudctl.runtime.gate import open_gate
 
 
-class _Metadata(Wire):
+class _LeaseMeta(Wire):
     resource_version: str
 
 
-class _Spec(Wire):
+class _LeaseSpec(Wire):
     holder_identity: str = ""
     lease_duration_seconds: int = 0
     acquire_time: str | None = None
@@ -23,8 +23,8 @@ class _Spec(Wire):
 
 
 class _WireLease(Wire):
-    metadata: _Metadata
-    spec: _Spec
+    metadata: _LeaseMeta
+    spec: _LeaseSpec
 
 
 class LeaseApi:

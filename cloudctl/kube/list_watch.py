@@ -11,10 +11,10 @@ import msgspec
 import urllib3
 
 from cloudctl.kube.decoding import Wire, decode, pages
-from cloudctl.kube.transport import Status, Transport
+from cloudctl.kube.transport import ApiStatus, Transport
 from cloudctl.model.errors import Unavailable
 from cloudctl.runtime.cache import R
-from cloudctl.runtime.informer import Page, WatchEvent
+from cloudctl.runtime.informer import RecordPage, WatchEvent
 from cloudctl.runtime.threads import one_ahead
 
 R_co = TypeVar("R_co", covariant=True)
@@ -32,7 +32,7 @@ class _WireEvent(Wire):
     object: msgspec.Raw
 
 
-class _Metadata(Protocol):
+class _HasResourceVersion(Protocol):
     """The part of an object's metadata that a watch needs: the position to resume from."""
 
     @property
@@ -48,7 +48,7 @@ class WireObject(Protocol[R_co]):
     """
 
     @property
-    def metadata(self) -> _Metadata: ...
+    def metadata(self) -> _HasResourceVersion: ...
     def slim(self) -> R_co: ...
 
 
@@ -63,11 +63,11 @@ class KubeListWatch(Generic[R]):
         self._response: urllib3.BaseHTTPResponse | None = None
         self._interrupted = False
 
-    def list(self) -> Iterator[Page[R]]:
+    def list(self) -> Iterator[RecordPage[R]]:
         # The server takes longer to encode a page than we take to read it, so it is kept busy meanwhile.
         for page in one_ahead(pages(self._transport, self._path, self._wire)):
             records = [each.slim() for each in page.items or ()]
-            yield Page(records, page.metadata.resource_version)
+            yield RecordPage(records, page.metadata.resource_version)
 
     def watch(self, position: str) -> Iterator[WatchEvent[R]]:
         query = {
@@ -87,7 +87,7 @@ class KubeListWatch(Generic[R]):
     def _event_of(self, line: bytes) -> WatchEvent[R]:
         event = decode(line, _WireEvent)
         if event.type == "ERROR":
-            raise decode(event.object, Status).as_error()
+            raise decode(event.object, ApiStatus).as_error()
         sent = decode(event.object, self._wire)
         reached = sent.metadata.resource_version
         if event.type == "BOOKMARK":

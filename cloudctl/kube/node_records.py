@@ -15,7 +15,7 @@ class _Taint(Wire):
     time_added: str | None = None
 
 
-class _Spec(Wire):
+class _NodeSpec(Wire):
     provider_id: str = msgspec.field(name="providerID", default="")
     unschedulable: bool = False
     taints: tuple[_Taint, ...] = ()
@@ -38,7 +38,7 @@ class _Attached(Wire):
     name: str = ""
 
 
-class _Status(Wire):
+class _NodeStatus(Wire):
     volumes_attached: tuple[_Attached, ...] = ()
     volumes_in_use: tuple[str, ...] = ()
     conditions: tuple[_Condition, ...] = ()
@@ -47,8 +47,8 @@ class _Status(Wire):
 
 class WireNode(Wire):
     metadata: ObjectMeta
-    spec: _Spec = msgspec.field(default_factory=_Spec)
-    status: _Status = msgspec.field(default_factory=_Status)
+    spec: _NodeSpec = msgspec.field(default_factory=_NodeSpec)
+    status: _NodeStatus = msgspec.field(default_factory=_NodeStatus)
 
     def slim(self) -> Node:
         metadata = self.metadata

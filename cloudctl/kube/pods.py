@@ -14,7 +14,7 @@ class _Owner(Wire):
     controller: bool = False
 
 
-class _Metadata(Wire):
+class _PodMeta(Wire):
     namespace: str
     name: str
     uid: str
@@ -24,7 +24,7 @@ class _Metadata(Wire):
     owner_references: tuple[_Owner, ...] = ()
 
 
-class _Status(Wire):
+class _PodStatus(Wire):
     phase: str = ""
 
 
@@ -51,7 +51,7 @@ class _Volume(Wire):
     ephemeral: Wire | None = None
 
 
-class _Spec(Wire):
+class _PodSpec(Wire):
     priority_class_name: str = ""
     termination_grace_period_seconds: int = 30
     tolerations: tuple[_Toleration, ...] = ()
@@ -59,9 +59,9 @@ class _Spec(Wire):
 
 
 class _WirePod(Wire):
-    metadata: _Metadata
-    spec: _Spec
-    status: _Status
+    metadata: _PodMeta
+    spec: _PodSpec
+    status: _PodStatus
 
     def slim(self) -> Pod:
         metadata = self.metadata

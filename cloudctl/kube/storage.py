@@ -62,14 +62,14 @@ class _VolumeSpec(Wire):
     node_affinity: _Affinity = msgspec.field(default_factory=_Affinity)
 
 
-class _Status(Wire):
+class _PhaseStatus(Wire):
     phase: str = ""
 
 
 class _WireVolume(Wire):
     metadata: ObjectMeta
     spec: _VolumeSpec = msgspec.field(default_factory=_VolumeSpec)
-    status: _Status = msgspec.field(default_factory=_Status)
+    status: _PhaseStatus = msgspec.field(default_factory=_PhaseStatus)
 
     def slim(self) -> PersistentVolume:
         metadata, spec, claim = self.metadata, self.spec, self.spec.claim_ref

@@ -57,7 +57,7 @@ class _Details(msgspec.Struct):
     causes: tuple[_Cause, ...] = ()
 
 
-class Status(msgspec.Struct):
+class ApiStatus(msgspec.Struct):
     code: int = 0
     message: str = ""
     details: _Details | None = None
@@ -188,7 +188,7 @@ class Transport:
         if response.status == 401:
             self._reconnect()
         try:
-            message, is_status = msgspec.json.decode(response.data, type=Status).full_message, True
+            message, is_status = msgspec.json.decode(response.data, type=ApiStatus).full_message, True
         except msgspec.DecodeError:
             message, is_status = response.data[:200].decode(errors="replace"), False
         # A 429 for an eviction can have two causes. A budget or a webhook answers with a Status, which
@@ -199,7 +199,7 @@ class Transport:
             seconds = min(float(asked) if asked.isdecimal() else 1.0, RETRY_AFTER_LIMIT)
             with self._lock:
                 self._held_until = max(self._held_until, self._clock.monotonic() + seconds)
-        return Status(response.status, message).as_error()
+        return ApiStatus(response.status, message).as_error()
 
     def _connect(self) -> Client:
         return Client(self.cluster, self._clock, lambda: self.stopping.is_set())

@@ -26,7 +26,7 @@ from cloudctl.reports.status import pause_entry
 from cloudctl.reports.warnings import node_warnings
 from cloudctl.tags.decisions import tag_table
 from cloudctl.tags.marker import Markers
-from cloudctl.tags.plan import Agreement, TagPlan
+from cloudctl.tags.plan import MergedTags, TagPlan
 
 RECENT_EVENTS = 10
 
@@ -157,7 +157,7 @@ def _tag_tables(fleet: FleetView, plan: TagPlan | Skip | None, answer: Answer | 
     asked, resources = (plan.wanted, plan.resources) if isinstance(plan, TagPlan) else ({}, ())
 
     def table(kind: str, present: Mapping[str, str]) -> list[dict[str, Any]]:
-        return tag_table(asked.get(kind, Agreement()).wanted, present, marker_key)
+        return tag_table(asked.get(kind, MergedTags()).wanted, present, marker_key)
 
     return {
         "tags": table("instance", answer.tags if isinstance(answer, Instance) else {}),

@@ -24,7 +24,7 @@ class TagWrites(NamedTuple):
     seconds: int  # at the configured rate, after the burst
 
 
-class Group(NamedTuple):
+class DecisionGroup(NamedTuple):
     controller: str
     reason: str
     changes: tuple[Change, ...]
@@ -73,13 +73,14 @@ def subject_of(decision: Decision) -> str:
     return decision.about or f"{decision.details.get('instanceId')} (no Node)"
 
 
-def group_changes(decisions: Iterable[Decision]) -> list[Group]:
+def group_changes(decisions: Iterable[Decision]) -> list[DecisionGroup]:
     """Nodes that get the same change are shown once."""
-    by_subject: dict[tuple[str, str], Group] = {}
+    by_subject: dict[tuple[str, str], DecisionGroup] = {}
     for each in decisions:
         subject = subject_of(each)
         so_far = by_subject.setdefault(
-            (each.controller, subject), Group(each.controller, each.reason, (), [subject], each.summary)
+            (each.controller, subject),
+            DecisionGroup(each.controller, each.reason, (), [subject], each.summary),
         )
         by_subject[each.controller, subject] = so_far._replace(
             changes=tuple(dict.fromkeys(so_far.changes + each.changes))
@@ -87,14 +88,17 @@ def group_changes(decisions: Iterable[Decision]) -> list[Group]:
     return _grouped(list(by_subject.values()))
 
 
-def group_skipped(skipped: Iterable[Decision]) -> list[Group]:
+def group_skipped(skipped: Iterable[Decision]) -> list[DecisionGroup]:
     return _grouped(
-        [Group(each.controller, each.reason, (), [subject_of(each)], each.summary) for each in skipped]
+        [
+            DecisionGroup(each.controller, each.reason, (), [subject_of(each)], each.summary)
+            for each in skipped
+        ]
     )
 
 
-def _grouped(singles: Sequence[Group]) -> list[Group]:
-    groups: list[Group] = []
+def _grouped(singles: Sequence[DecisionGroup]) -> list[DecisionGroup]:
+    groups: list[DecisionGroup] = []
     for controller in dict.fromkeys(each.controller for each in singles):
         own = [each for each in singles if each.controller == controller]
         exact = _merged(own)
@@ -102,8 +106,8 @@ def _grouped(singles: Sequence[Group]) -> list[Group]:
     return groups
 
 
-def _merged(singles: Iterable[Group]) -> list[Group]:
-    merged: dict[tuple[str, tuple[Change, ...]], Group] = {}
+def _merged(singles: Iterable[DecisionGroup]) -> list[DecisionGroup]:
+    merged: dict[tuple[str, tuple[Change, ...]], DecisionGroup] = {}
     for each in singles:
         merged.setdefault((each.reason, each.changes), each._replace(subjects=[])).subjects.extend(
             each.subjects
@@ -111,7 +115,7 @@ def _merged(singles: Iterable[Group]) -> list[Group]:
     return sorted(merged.values(), key=lambda group: -len(group.subjects))
 
 
-def _without_values(single: Group) -> Group:
+def _without_values(single: DecisionGroup) -> DecisionGroup:
     # A reason may pass on EC2's own words, so IDs are found by their form.
     reason = _RESOURCE_ID.sub(r"\1-...", single.summary or single.reason)
     return single._replace(

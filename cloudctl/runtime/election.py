@@ -45,14 +45,14 @@ class LeaseStore(Protocol):
 
 
 @dataclass(frozen=True)
-class Timing:
+class LeaseTiming:
     lease_duration: float
     renew_deadline: float
     retry_period: float
 
 
 class Elector:
-    def __init__(self, store: LeaseStore, identity: str, timing: Timing, clock: Clock) -> None:
+    def __init__(self, store: LeaseStore, identity: str, timing: LeaseTiming, clock: Clock) -> None:
         self._store = store
         self._identity = identity
         self._timing = timing

@@ -29,7 +29,7 @@ class WatchEvent(NamedTuple, Generic[R]):
     position: str
 
 
-class Page(NamedTuple, Generic[R]):
+class RecordPage(NamedTuple, Generic[R]):
     records: list[R]
     position: str  # to watch from, once the list is complete
 
@@ -37,7 +37,7 @@ class Page(NamedTuple, Generic[R]):
 class ListWatch(Protocol[R]):
     """Reads one kind of object from the server. `list` and `watch` raise ApiError if they fail."""
 
-    def list(self) -> Iterator[Page[R]]:
+    def list(self) -> Iterator[RecordPage[R]]:
         """Every record, in at least one page."""
 
     def watch(self, position: str) -> Iterator[WatchEvent[R]]:

@@ -51,7 +51,7 @@ def audit_order(keys: Sequence[str], attempt: int, chunk_size: int) -> list[list
     return dealt[turn:] + dealt[:turn]
 
 
-class Audited(Protocol):
+class Auditable(Protocol):
     """What the audit needs of a tagger."""
 
     def audit_period(self, at: Snapshot) -> float: ...
@@ -112,7 +112,7 @@ class Audit(Source, HasNotes):
         self,
         queue: WorkQueue,
         live: LiveConfig,
-        tagger: Audited,
+        tagger: Auditable,
         engine: TagEngine,
         metrics: AuditMetrics,
         clock: Clock,

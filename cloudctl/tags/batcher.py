@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from cloudctl.aws.batches import Call, CallBatch, Target
+from cloudctl.aws.batches import Call, CallBatch, ZonedResource
 from cloudctl.aws.ec2 import MAX_TAG_RESOURCES, Ec2
 from cloudctl.model.errors import ApiError
 from cloudctl.tags.resource_plan import Resource
@@ -44,9 +44,9 @@ def send_changes(
             on_sent(ids)
         on_landed(ids)
 
-    groups: defaultdict[TagEdit, list[Target]] = defaultdict(list)
+    groups: defaultdict[TagEdit, list[ZonedResource]] = defaultdict(list)
     for resource, change in changes:
-        groups[change].append(Target(resource.id, resource.zone, resource.kind))
+        groups[change].append(ZonedResource(resource.id, resource.zone, resource.kind))
     work = [
         (Call(partial(send, change), change, change.key_count > 1), targets)
         for change, targets in groups.items()

@@ -8,7 +8,7 @@ from cloudctl.model.pause import PAUSED
 from cloudctl.tags import marker
 from cloudctl.tags.plan import TagPlan
 from cloudctl.tags.resource_plan import ResourcePlan
-from cloudctl.tags.rules import Wanted
+from cloudctl.tags.rules import WantedTag
 
 
 def decisions_of(
@@ -92,7 +92,7 @@ def _changes(plan: ResourcePlan) -> Iterator[Change]:
 
 
 def tag_table(
-    wanted: Mapping[str, Wanted], present: Mapping[str, str], marker_key: str
+    wanted: Mapping[str, WantedTag], present: Mapping[str, str], marker_key: str
 ) -> list[dict[str, Any]]:
     """For `explain`: a row for each key that is wanted on a resource or is there."""
     ours = marker.decode(present.get(marker_key, "")) or frozenset()

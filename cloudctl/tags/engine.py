@@ -20,7 +20,7 @@ from cloudctl.tags.outcome import outcome_of
 from cloudctl.tags.plan import TagPlan, WriteHistory
 from cloudctl.tags.recent_writes import RecentWrites, is_held_after_takeover
 from cloudctl.tags.resource_plan import Refusals, ResourcePlan, TagProblem, tag_not_written
-from cloudctl.tags.writer import Results, write_tags
+from cloudctl.tags.writer import WriteResults, write_tags
 
 BATCHING = Batching(
     # Writes have a lower rate limit than reads, so two reads share a write.
@@ -32,7 +32,7 @@ BATCHING = Batching(
 )
 
 
-class Tagger(NamedTuple):
+class TaggerNames(NamedTuple):
     """The names that tell one tagger from the other."""
 
     controller: str
@@ -49,7 +49,7 @@ class TagEngine:
     """The workers and the audit share it."""
 
     def __init__(
-        self, tagger: Tagger, ec2: Ec2, events: EventRecorder, clock: Clock, took_over_at: float
+        self, tagger: TaggerNames, ec2: Ec2, events: EventRecorder, clock: Clock, took_over_at: float
     ) -> None:
         self._tagger = tagger
         self._ec2 = ec2
@@ -72,7 +72,7 @@ class TagEngine:
 
     def record(self, plans: Mapping[str, TagPlan | Skip]) -> dict[str, Outcome]:
         outcomes: dict[str, Outcome] = {}
-        no_writes = Results()
+        no_writes = WriteResults()
         for key, plan in plans.items():
             if isinstance(plan, TagPlan) and plan.is_stale:
                 outcomes[key] = After(1.0)
@@ -88,7 +88,7 @@ class TagEngine:
         for problem in plan.problems:
             self._report(plan, problem)
 
-    def apply(self, plans: Mapping[str, TagPlan]) -> tuple[Results, dict[str, Outcome]]:
+    def apply(self, plans: Mapping[str, TagPlan]) -> tuple[WriteResults, dict[str, Outcome]]:
         plan_of = {each.resource.id: plan for plan in plans.values() for each in plan.resources}
         changing = [each for plan in plans.values() for each in plan.resources if each.changes]
 
@@ -110,7 +110,7 @@ class TagEngine:
                 self._report(plan_of[resource.id], tag_not_written(resource, key, rule), error=str(error))
         return results, {key: self._outcome(plan, results) for key, plan in plans.items()}
 
-    def _outcome(self, plan: TagPlan, results: Results) -> Outcome:
+    def _outcome(self, plan: TagPlan, results: WriteResults) -> Outcome:
         tagger = self._tagger
         outcome = outcome_of(plan, results, tagger.drop_reason)
         if isinstance(outcome, Drop):

@@ -4,10 +4,10 @@ from cloudctl.model.errors import NotFound, OutOfCalls
 from cloudctl.runtime.outcomes import retry_while_young
 from cloudctl.runtime.worker import After, Done, Drop, Outcome, Postpone, Retry
 from cloudctl.tags.plan import TagPlan
-from cloudctl.tags.writer import Results
+from cloudctl.tags.writer import WriteResults
 
 
-def outcome_of(plan: TagPlan, results: Results, drop_reason: str) -> Outcome:
+def outcome_of(plan: TagPlan, results: WriteResults, drop_reason: str) -> Outcome:
     failures = [error for each in plan.resources if (error := results.failures.get(each.resource.id))]
     errors = (each for each in failures if not isinstance(each, NotFound | OutOfCalls))
     if error := plan.error or next(errors, None):

@@ -8,7 +8,7 @@ from cloudctl.kube.events import Subject
 from cloudctl.model.errors import ApiError
 from cloudctl.tags.recent_writes import LastWrite
 from cloudctl.tags.resource_plan import Refusals, ResourcePlan, TagProblem
-from cloudctl.tags.rules import Wanted
+from cloudctl.tags.rules import WantedTag
 
 T = TypeVar("T")
 
@@ -32,15 +32,15 @@ class WriteHistory(NamedTuple):
         )
 
 
-class Agreement(NamedTuple):
+class MergedTags(NamedTuple):
     """What the objects that name one resource ask of it."""
 
-    wanted: Mapping[str, Wanted] = {}
+    wanted: Mapping[str, WantedTag] = {}
     # They disagree on these keys, which are therefore neither written nor removed.
     disputed: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, asked: Sequence[Mapping[str, Wanted]], undecided: frozenset[str]) -> "Agreement":
+    def of(cls, asked: Sequence[Mapping[str, WantedTag]], undecided: frozenset[str]) -> "MergedTags":
         first, *others = asked
         if not others and not undecided:
             return cls(first)
@@ -74,7 +74,7 @@ class TagPlan:
     # EC2's answer may be from before an earlier write, so the plan must not be applied.
     is_stale: bool = False
     # What is wanted on each kind of resource, with where each value came from.
-    wanted: Mapping[str, Agreement] = field(default_factory=dict)
+    wanted: Mapping[str, MergedTags] = field(default_factory=dict)
     # Edits of the owners' labels, by owner's name.
     labels: Mapping[str, Mapping[str, str | None]] = field(default_factory=dict)
     # The name of a Node that asks for no tags but could be the instance, which is therefore left.
@@ -90,7 +90,7 @@ def undecided_problems(keys: frozenset[str]) -> list[TagProblem]:
     return [TagProblem("TagNotWritten", message)] if keys else []
 
 
-def grouped_by_tags(asked: Iterable[tuple[T, Mapping[str, Wanted]]]) -> list[T]:
+def grouped_by_tags(asked: Iterable[tuple[T, Mapping[str, WantedTag]]]) -> list[T]:
     """Only resources that get the same tags can share a call, so they are queued side by side."""
     groups: dict[frozenset[tuple[str, str]], list[T]] = {}
     for item, wanted in asked:

@@ -13,7 +13,7 @@ from cloudctl.tags.templates import Template, TemplateField, parse_template
 CLUSTER = TemplateField("cluster")
 
 
-class Wanted(NamedTuple):
+class WantedTag(NamedTuple):
     value: str
     source: str
     # The value stands in for one that the Node or the claim did not give.
@@ -25,7 +25,7 @@ class RuleInputs(NamedTuple):
 
     applying: tuple[int, ...]  # the numbers of the rules that apply
     values: tuple[str, ...]  # of `RuleSet.fields`, in that order; empty for a field that is absent
-    others: tuple[tuple[str, Wanted], ...] = ()  # tags from other settings, over which the rules win
+    others: tuple[tuple[str, WantedTag], ...] = ()  # tags from other settings, over which the rules win
 
 
 class RuleSet:
@@ -53,7 +53,7 @@ class RuleSet:
             self._keys_from_cluster if scope.seeks_cluster_name and not scope.cluster_name else ()
         )
 
-    def _evaluate(self, inputs: RuleInputs) -> Mapping[str, Wanted]:
+    def _evaluate(self, inputs: RuleInputs) -> Mapping[str, WantedTag]:
         wanted = dict(inputs.others)
         values = dict(zip(self.fields, inputs.values, strict=True))
         for key in self._order:
@@ -66,21 +66,23 @@ class RuleSet:
         return wanted
 
 
-def _compute(value: str | ComputedValue, values: Mapping[TemplateField, str], rule: str) -> Wanted | None:
+def _compute(value: str | ComputedValue, values: Mapping[TemplateField, str], rule: str) -> WantedTag | None:
     for template in map(parse_template, [value] if isinstance(value, str) else value.source_texts):
         if (text := template.render(values)) is None:
             continue
         if not isinstance(value, str):
             text = value.in_case(text) if value.map is None else value.map.get(value.in_case(text))
         if text is not None:
-            return Wanted(text, _source(rule, template, values))
+            return WantedTag(text, _source(rule, template, values))
         break
     if isinstance(value, str) or value.default is None:
         return None
     template = parse_template(value.default)
     text = template.render(values)
     return (
-        None if text is None else Wanted(text, _source(f"{rule} default", template, values), is_default=True)
+        None
+        if text is None
+        else WantedTag(text, _source(f"{rule} default", template, values), is_default=True)
     )
 
 

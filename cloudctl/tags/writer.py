@@ -19,7 +19,7 @@ OnLanded = Callable[[ResourcePlan, TagEdit], None]
 
 
 @dataclass
-class Results:
+class WriteResults:
     """By resource ID. A resource with a failure may have got a part of its change."""
 
     failures: dict[str, ApiError] = field(default_factory=dict)
@@ -29,7 +29,9 @@ class Results:
     removed: set[str] = field(default_factory=set)
 
 
-def write_tags(ec2: Ec2, plans: Sequence[ResourcePlan], recent: RecentWrites, on_landed: OnLanded) -> Results:
+def write_tags(
+    ec2: Ec2, plans: Sequence[ResourcePlan], recent: RecentWrites, on_landed: OnLanded
+) -> WriteResults:
     writer = _Writer(ec2, recent, on_landed)
     writer.create(writer.remove_stale_keys(plans))
     writer.remove_markers(plans)
@@ -41,7 +43,7 @@ class _Writer:
         self._ec2 = ec2
         self._recent = recent
         self._on_landed = on_landed
-        self.results = Results()
+        self.results = WriteResults()
         # After a call that may have landed, a further marker could forget its keys.
         self._halted: set[str] = set()
 

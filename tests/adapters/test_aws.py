@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from cloudctl.aws.batches import Call, CallBatch, Suspects, Target
+from cloudctl.aws.batches import Call, CallBatch, RefusedResources, ZonedResource
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.session import AwsSession, find_region
 from cloudctl.config.schema import AwsConfig
@@ -73,8 +73,8 @@ def test_errors_are_classified_retried_and_counted(ec2, code, kind, attempts, co
 
 
 def read_as_a_batch(client, ids):
-    work = [(Call(client.instances_by_id), list(map(Target, ids)))]
-    return CallBatch(Suspects()).run(work, ids_per_call=1, max_calls=1)
+    work = [(Call(client.instances_by_id), list(map(ZonedResource, ids)))]
+    return CallBatch(RefusedResources()).run(work, ids_per_call=1, max_calls=1)
 
 
 def read_and_retry(client, ids):

@@ -13,7 +13,11 @@ from cloudctl.controllers.interruptions.intake import plan_intake
 from cloudctl.controllers.interruptions.messages import Origin, decode
 from cloudctl.controllers.interruptions.metrics import InterruptionMetrics
 from cloudctl.controllers.interruptions.notice import Discard, Hint, Hook, Notice
-from cloudctl.controllers.interruptions.record import Record, Unusable, record_on
+from cloudctl.controllers.interruptions.record import (
+    InterruptionRecord,
+    UnusableInterruptionRecord,
+    record_on,
+)
 from cloudctl.model.node import Node
 from cloudctl.runtime.snapshot import scope_of
 from cloudctl.runtime.telemetry import Metrics
@@ -201,7 +205,7 @@ STORED = {
 @given(st.text() | damaged([STORED]).map(json.dumps))
 def test_any_annotation_is_a_record_that_can_be_shown_and_saved_or_is_unusable(text):
     record = record_on(Node("node", "uid", annotations={RECORD: text}), ID)
-    if not isinstance(record, Unusable):
-        assert isinstance(record, Record)
+    if not isinstance(record, UnusableInterruptionRecord):
+        assert isinstance(record, InterruptionRecord)
         assert record_on(Node("node", "uid", annotations={RECORD: record.dumps()}), ID) == record
         assert all("deadline" in str(each) for each in record.entries)

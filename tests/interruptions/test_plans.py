@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from cloudctl.config.schema import Config
-from cloudctl.controllers.interruptions.burst import Burst
+from cloudctl.controllers.interruptions.burst import CordonBurst
 from cloudctl.controllers.interruptions.intake import plan_intake
 from cloudctl.controllers.interruptions.notice import Hook, Notice
-from cloudctl.controllers.interruptions.plan import NodeFacts, may_live_on, plan_node
-from cloudctl.controllers.interruptions.record import Entry, Record
+from cloudctl.controllers.interruptions.plan import InterruptedNodeFacts, may_live_on, plan_node
+from cloudctl.controllers.interruptions.record import InterruptionRecord, RecordedNotice
 from cloudctl.controllers.interruptions.settings import InterruptionsConfig
 from cloudctl.drain.plan import DrainMemory
 from cloudctl.model.instance import Instance, Missing
@@ -26,8 +26,8 @@ HOOK = Hook("workers", "drain")
 NODE = Node(
     "node", "uid", provider_id=ID, created=T - 9000, ready="True", ready_changed=T - 9000, unschedulable=True
 )
-SPOT, SCALE_IN = Entry("spot", T, T + 120), Entry("scale_in", T, T + 900, HOOK)
-REBALANCE = Entry("rebalance", T - 890, T + 10)
+SPOT, SCALE_IN = RecordedNotice("spot", T, T + 120), RecordedNotice("scale_in", T, T + 900, HOOK)
+REBALANCE = RecordedNotice("rebalance", T - 890, T + 10)
 SETTINGS = InterruptionsConfig.model_validate({"rebalance": "drain", "deleteAtDeadline": True})
 
 INTAKES = {
@@ -58,21 +58,21 @@ INTAKES = {
         Notice("spot", ID, T - 30, T + 90),
         1,
         "accepted",
-        [Entry("spot", T - 30, T + 90)],
+        [RecordedNotice("spot", T - 30, T + 90)],
     ),
     "a new warning after the last one's deadline replaces it": (
         [SPOT],
         Notice("spot", ID, T + 500, T + 620),
         500,
         "accepted",
-        [Entry("spot", T + 500, T + 620)],
+        [RecordedNotice("spot", T + 500, T + 620)],
     ),
     "a time in the future is not believed": (
         [],
         Notice("spot", ID, T + 1e9, T + 1e9),
         0,
         "accepted",
-        [Entry("spot", T, T + 3600)],
+        [RecordedNotice("spot", T, T + 3600)],
     ),
     "just within ten minutes of its deadline": ([], Notice("spot", ID, T, T + 120), 719, "accepted", [SPOT]),
     "ten minutes past its deadline": ([], Notice("spot", ID, T, T + 120), 720, "expired", None),
@@ -95,7 +95,9 @@ INTAKES = {
 
 @pytest.mark.parametrize(("before", "notice", "elapsed", "fate", "after"), INTAKES.values(), ids=INTAKES)
 def test_intake(before, notice, elapsed, fate, after):
-    node = replace(NODE, annotations={RECORD: Record(ID, T, tuple(before)).dumps()} if before else {})
+    node = replace(
+        NODE, annotations={RECORD: InterruptionRecord(ID, T, tuple(before)).dumps()} if before else {}
+    )
     plan = plan_intake(ID, [notice], [node], scope_of(Config(), "us-east-1"), SETTINGS, T + elapsed)
     assert (plan.fates, [list(each.record.entries) for each in plan.cordons]) == (
         (fate,),
@@ -125,7 +127,7 @@ DRAINS = {
     "nor does it hasten a warning": ([REBALANCE, SPOT], [WEB], {"1": BUDGET}, 20, {WEB}, set()),
     "the earliest deadline counts": ([SCALE_IN, SPOT], [WEB], {"1": BUDGET}, 80, set(), {WEB}),
     "a pod that tolerates the cordon, and came before the warning": (
-        [Entry("rebalance", T, T + 900), Entry("spot", T + 60, T + 180)],
+        [RecordedNotice("rebalance", T, T + 900), RecordedNotice("spot", T + 60, T + 180)],
         [TOLERANT],
         {},
         61,
@@ -140,7 +142,9 @@ DRAINS = {
     ("entries", "pods", "refusals", "elapsed", "evict", "delete"), DRAINS.values(), ids=DRAINS
 )
 def test_drain(entries, pods, refusals, elapsed, evict, delete):
-    facts = NodeFacts(NODE, Record(ID, T, tuple(entries)), pods, DrainMemory(refusals=refusals))
+    facts = InterruptedNodeFacts(
+        NODE, InterruptionRecord(ID, T, tuple(entries)), pods, DrainMemory(refusals=refusals)
+    )
     plan = plan_node(facts, None, SETTINGS, T + elapsed, is_paused=False)
     assert (set(plan.evict), set(plan.delete)) == (evict, delete)
 
@@ -153,7 +157,7 @@ def test_drain(entries, pods, refusals, elapsed, evict, delete):
     ],
 )
 def test_past_the_deadline_with_no_answer_from_ec2_yet(memory, evict):
-    facts = NodeFacts(NODE, Record(ID, T, (SPOT,)), [WEB], memory)
+    facts = InterruptedNodeFacts(NODE, InterruptionRecord(ID, T, (SPOT,)), [WEB], memory)
     assert plan_node(facts, None, SETTINGS, T + 200, is_paused=False).evict == evict
 
 
@@ -172,7 +176,7 @@ RELEASES = {
 
 @pytest.mark.parametrize(("entries", "answer", "elapsed", "release"), RELEASES.values(), ids=RELEASES)
 def test_release(entries, answer, elapsed, release):
-    facts = NodeFacts(NODE, Record(ID, T, tuple(entries)), is_leaving=False)
+    facts = InterruptedNodeFacts(NODE, InterruptionRecord(ID, T, tuple(entries)), is_leaving=False)
     assert plan_node(facts, answer, SETTINGS, T + elapsed, is_paused=False).release == release
 
 
@@ -188,7 +192,7 @@ ASKING = {
 
 @pytest.mark.parametrize(("node", "elapsed", "asks"), ASKING.values(), ids=ASKING)
 def test_when_ec2_is_asked(node, elapsed, asks):
-    assert may_live_on(node, Record(ID, T, (SPOT,)), T + elapsed) == asks
+    assert may_live_on(node, InterruptionRecord(ID, T, (SPOT,)), T + elapsed) == asks
 
 
 @pytest.mark.parametrize(
@@ -200,7 +204,7 @@ def test_when_ec2_is_asked(node, elapsed, asks):
 )
 def test_how_long_a_drain_waits_for_cordons(under_way, waited):
     clock = FakeClock()
-    burst = Burst(clock)
+    burst = CordonBurst(clock)
     with burst.cordoning() if under_way else nullcontext():
         with burst.cordoning():
             pass

@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 from typing import get_args
 
-from cloudctl.aws.clients import Session
+from cloudctl.aws.clients import BotocoreSession
 from cloudctl.aws.session import AwsSession, Service
 from cloudctl.config.schema import AwsConfig
 from cloudctl.kube.credentials import ClusterRef
@@ -23,13 +23,13 @@ def aws_identity(**config):
 
 def aws_services():
     """Those that the daemon can make a client for, and all that are there."""
-    session = Session()
+    session = BotocoreSession()
     made = [session.create_client(name, region_name="us-east-1") for name in get_args(Service)]
     return [client.meta.service_model.service_name for client in made], session.get_available_services()
 
 
 def refresh_login():
-    client = Session().create_client("signin", region_name="us-east-1")
+    client = BotocoreSession().create_client("signin", region_name="us-east-1")
     request = {"clientId": "arn:aws:signin:::devtools/same-device", "grantType": "refresh_token"}
     return client.create_o_auth2_token(tokenInput=request | {"refreshToken": "r"})["tokenOutput"]
 

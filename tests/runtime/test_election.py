@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from cloudctl.model.errors import Conflict, Unavailable
-from cloudctl.runtime.election import Elector, Timing
+from cloudctl.runtime.election import Elector, LeaseTiming
 from tests.support.clock import FakeClock
 
-TIMING = Timing(lease_duration=15, renew_deadline=10, retry_period=2)
+TIMING = LeaseTiming(lease_duration=15, renew_deadline=10, retry_period=2)
 
 
 class Store:

@@ -15,7 +15,7 @@ from cloudctl.kube.nodes import NODES
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import Expired, Unavailable
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.informer import Informer, Page
+from cloudctl.runtime.informer import Informer, RecordPage
 from cloudctl.sandbox.daemon_process import wait_for
 from tests.support.clock import FakeClock
 
@@ -144,7 +144,7 @@ class Failing:
     def list(self):
         if self.list_error:
             raise self.list_error
-        return [Page([], "1")]
+        return [RecordPage([], "1")]
 
     def watch(self, position):
         if self.watch_error:

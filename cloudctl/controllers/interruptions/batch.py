@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cloudctl.controllers.interruptions.intake import is_expired
 from cloudctl.controllers.interruptions.notice import Fate, Hook, Notice
-from cloudctl.controllers.interruptions.plan import NodeFacts, NodePlan, plan_node
+from cloudctl.controllers.interruptions.plan import InterruptedNodeFacts, InterruptedNodePlan, plan_node
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Answer, Instance, Unknown
 from cloudctl.model.possible_nodes import PossibleNode, could_be
@@ -13,8 +13,8 @@ from cloudctl.model.tag_rules import clusters_named
 from cloudctl.runtime.snapshot import Snapshot
 
 
-class InstanceFacts(NamedTuple):
-    nodes: Sequence[NodeFacts]  # those with traces of a notice
+class InterruptionFacts(NamedTuple):
+    nodes: Sequence[InterruptedNodeFacts]  # those with traces of a notice
     claimants: int  # how many Nodes name the instance, selected or not
     nodeless: Sequence[Notice] = ()  # the notices with a hook, if none does
     ended: Collection[Hook] = ()
@@ -35,8 +35,8 @@ class HookPlan(NamedTuple):
     is_stuck: bool = False
 
 
-class InstancePlan(NamedTuple):
-    nodes: Sequence[NodePlan]
+class InterruptionPlan(NamedTuple):
+    nodes: Sequence[InterruptedNodePlan]
     hooks: Sequence[HookPlan]
 
     @property
@@ -45,7 +45,7 @@ class InstancePlan(NamedTuple):
         return next(filter(None, errors), None)
 
 
-def plan_instance(facts: InstanceFacts, at: Snapshot) -> InstancePlan:
+def plan_instance(facts: InterruptionFacts, at: Snapshot) -> InterruptionPlan:
     settings = at.config.interruptions
     nodes = [plan_node(each, facts.answer, settings, at.now, at.pause is not None) for each in facts.nodes]
     let_go = {each.hook: "the instance has no Node" for each in facts.nodeless if each.hook}
@@ -63,10 +63,10 @@ def plan_instance(facts: InstanceFacts, at: Snapshot) -> InstancePlan:
                 each.hook, f"{each.hook} is left, since it is too old", fate="expired"
             )
     plans |= {hook: HookPlan(hook, f"{hook} has ended", fate="completed") for hook in facts.ended}
-    return InstancePlan(nodes, list(plans.values()))
+    return InterruptionPlan(nodes, list(plans.values()))
 
 
-def _unless_it_has_a_node(completion: HookPlan, facts: InstanceFacts) -> HookPlan:
+def _unless_it_has_a_node(completion: HookPlan, facts: InterruptionFacts) -> HookPlan:
     hook = completion.hook
     if facts.possible_nodes:
         doubt = could_be(facts.nodeless[0].instance_id, facts.possible_nodes)

@@ -13,7 +13,7 @@ QUIET = 0.25
 LONGEST = 10.0
 
 
-class Burst:
+class CordonBurst:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lock = threading.Lock()

@@ -12,18 +12,23 @@ from typing import NamedTuple, TypeAlias
 
 import structlog
 
-from cloudctl.controllers.interruptions.batch import HookPlan, InstanceFacts, InstancePlan, plan_instance
-from cloudctl.controllers.interruptions.burst import Burst
+from cloudctl.controllers.interruptions.batch import (
+    HookPlan,
+    InterruptionFacts,
+    InterruptionPlan,
+    plan_instance,
+)
+from cloudctl.controllers.interruptions.burst import CordonBurst
 from cloudctl.controllers.interruptions.decisions import decisions_of
 from cloudctl.controllers.interruptions.hooks import Hooks
-from cloudctl.controllers.interruptions.inbox import Held, Inbox
+from cloudctl.controllers.interruptions.inbox import Inbox, PendingNotice
 from cloudctl.controllers.interruptions.intake import IntakePlan, plan_intake
-from cloudctl.controllers.interruptions.nodes import InterruptedNodes, Outdated
+from cloudctl.controllers.interruptions.nodes import InterruptedNodes, NodeChanged
 from cloudctl.controllers.interruptions.plan import BLOCKED_PERIOD, IDLE_PERIOD
-from cloudctl.controllers.interruptions.reader import FactReader
+from cloudctl.controllers.interruptions.reader import InterruptionReader
 from cloudctl.controllers.interruptions.record import has_traces
-from cloudctl.controllers.interruptions.steps import Steps
-from cloudctl.controllers.interruptions.wakes import INTAKE, Wakes
+from cloudctl.controllers.interruptions.steps import InterruptionWriter
+from cloudctl.controllers.interruptions.wakes import INTAKE, InterruptionSources
 from cloudctl.drain.plan import DrainMemory
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.decision import Decision
@@ -48,17 +53,17 @@ FEW_DRAINS = 10
 
 
 class IntakeFacts(NamedTuple):
-    held: Sequence[Held]
+    held: Sequence[PendingNotice]
     claimants: Sequence[Node]
 
 
-class Intake(NamedTuple):
-    held: Sequence[Held]
+class PlannedIntake(NamedTuple):
+    held: Sequence[PendingNotice]
     plan: IntakePlan
 
 
-Seen: TypeAlias = Mapping[str, IntakeFacts | InstanceFacts]
-Plan: TypeAlias = Intake | InstancePlan
+Seen: TypeAlias = Mapping[str, IntakeFacts | InterruptionFacts]
+Plan: TypeAlias = PlannedIntake | InterruptionPlan
 
 
 class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
@@ -71,9 +76,9 @@ class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
         nodes: InterruptedNodes,
         inbox: Inbox,
         hooks: Hooks,
-        wakes: Wakes,
-        reader: FactReader,
-        steps: Steps,
+        wakes: InterruptionSources,
+        reader: InterruptionReader,
+        steps: InterruptionWriter,
         clock: Clock,
     ) -> None:
         self._cache = cache
@@ -83,7 +88,7 @@ class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
         self._wakes = wakes
         self._reader = reader
         self._steps = steps
-        self._burst = Burst(clock)
+        self._burst = CordonBurst(clock)
         self._lock = threading.Lock()
         # These are by instance ID. The first two then go by Node name.
         self._drains: dict[str, Mapping[str, DrainMemory]] = {}
@@ -108,7 +113,7 @@ class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
         return Notes(interrupted=reasons, problems=problems)
 
     def observe(self, keys: list[str], at: Snapshot) -> Seen:
-        seen: dict[str, IntakeFacts | InstanceFacts] = {
+        seen: dict[str, IntakeFacts | InterruptionFacts] = {
             key: IntakeFacts(self._inbox.of(instance_id), self._nodes.claiming(instance_id))
             for key in keys
             if (instance_id := key.removeprefix(INTAKE)) != key
@@ -124,18 +129,18 @@ class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
     def plan(self, seen: Seen, at: Snapshot) -> dict[str, Plan]:
         plans: dict[str, Plan] = {}
         for key, facts in seen.items():
-            if isinstance(facts, InstanceFacts):
+            if isinstance(facts, InterruptionFacts):
                 plans[key] = plan_instance(facts, at)
                 continue
             instance_id, notices = key.removeprefix(INTAKE), [each.notice for each in facts.held]
             planned = plan_intake(
                 instance_id, notices, facts.claimants, at.scope, at.config.interruptions, at.now
             )
-            plans[key] = Intake(facts.held, planned)
+            plans[key] = PlannedIntake(facts.held, planned)
         return plans
 
     def record(self, keys: list[str], plans: Mapping[str, Plan], at: Snapshot) -> dict[str, Outcome]:
-        instances = {key: each for key, each in plans.items() if isinstance(each, InstancePlan)}
+        instances = {key: each for key, each in plans.items() if isinstance(each, InterruptionPlan)}
         if not at.config.interruptions.enabled:
             self._forget(keys)
         if not instances:
@@ -176,13 +181,13 @@ class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
             log.warning("left as it is", instance=instance_id, detail=hooks[0].reason)
 
     def apply(self, plans: Mapping[str, Plan], at: Snapshot) -> dict[str, Outcome]:
-        intakes = {key: each for key, each in plans.items() if isinstance(each, Intake)}
+        intakes = {key: each for key, each in plans.items() if isinstance(each, PlannedIntake)}
         outcomes = _attempt_all({key: partial(self._take_in, each) for key, each in intakes.items()})
         # The watch does this too, but it may be down.
         moving_on = (each.plan for key, each in intakes.items() if key not in outcomes)
         self._queue.add(each.instance_id for each in moving_on if each.cordons or None in each.fates)
 
-        instances = {key: each for key, each in plans.items() if isinstance(each, InstancePlan)}
+        instances = {key: each for key, each in plans.items() if isinstance(each, InterruptionPlan)}
         nodes = [(key, each) for key, plan in instances.items() for each in plan.nodes]
         moved = self._steps.move_pods([each for _, each in nodes if each.evict or each.delete])
         for key, each in nodes:
@@ -198,7 +203,7 @@ class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
             }
         )
 
-    def _take_in(self, intake: Intake) -> None:
+    def _take_in(self, intake: PlannedIntake) -> None:
         with self._burst.cordoning() if intake.plan.cordons else nullcontext():
             self._steps.take_in(intake.plan, intake.held)
         if intake.plan.cordons:
@@ -210,7 +215,7 @@ class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
         return PreviewKeys(chunks(ids, 1000), at.scope.left_out(nodes))
 
     def describe(self, key: str, plan: Plan, at: Snapshot) -> list[Decision]:
-        if isinstance(plan, Intake):
+        if isinstance(plan, PlannedIntake):
             return []  # whoever only describes has received no message
         decided = list(decisions_of(key, plan))
         others = {node.name for node in self._cache.claiming(key) if at.scope.covers(node)}
@@ -218,7 +223,7 @@ class InterruptionsController(Controller[Seen, Plan], Previewable, HasNotes):
         return decided + [Decision(name, "the Node has no interruption notice") for name in sorted(others)]
 
 
-def _next_look(plan: InstancePlan, round_time: float) -> Outcome:
+def _next_look(plan: InterruptionPlan, round_time: float) -> Outcome:
     """`round_time` is how long one look at every drain should take."""
     if plan.error:
         return Retry(plan.error, at_most=BLOCKED_PERIOD)
@@ -239,7 +244,7 @@ def _attempt_all(writes: Mapping[str, Callable[[], None]]) -> dict[str, Outcome]
     def attempt(write: Callable[[], None]) -> Outcome | None:
         try:
             write()
-        except Outdated:
+        except NodeChanged:
             return Postpone()
         except (ApiError, WriteRefused) as error:
             return Retry(error, at_most=BLOCKED_PERIOD)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from cloudctl.controllers.interruptions.batch import InstancePlan
+from cloudctl.controllers.interruptions.batch import InterruptionPlan
 from cloudctl.model.decision import Change, Decision
 
 
-def decisions_of(instance_id: str, plan: InstancePlan) -> Iterator[Decision]:
+def decisions_of(instance_id: str, plan: InterruptionPlan) -> Iterator[Decision]:
     for each in plan.nodes:
         changes = [
             *([Change("+", "cordon")] if each.cordon else []),

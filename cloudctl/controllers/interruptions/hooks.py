@@ -33,18 +33,18 @@ REMEMBERED = 60.0
 _Action: TypeAlias = tuple[str, Hook]  # with the instance's ID
 
 
-class _Request(NamedTuple):
+class _CompletionRequest(NamedTuple):
     made: float
     on_completed: Callable[[], None]
     has_node: bool
 
 
-class _Call(NamedTuple):
+class _HookCall(NamedTuple):
     action: _Action
     completes: bool  # or else it is a heartbeat
 
 
-class _Try(NamedTuple):
+class _Attempt(NamedTuple):
     due: float = 0.0
     failures: int = 0
     error: str = ""
@@ -63,10 +63,10 @@ class Hooks:
         self._clock = clock
         self._lock = threading.Lock()
         self._deadlines: dict[str, Mapping[Hook, float]] = {}  # by instance ID
-        self._requests: dict[_Action, _Request] = {}
+        self._requests: dict[_Action, _CompletionRequest] = {}
         self._ended: dict[_Action, float] = {}
         # Only the timer changes these.
-        self._tries: dict[_Call, _Try] = {}
+        self._tries: dict[_HookCall, _Attempt] = {}
         self._timeouts: dict[str, _Timeouts] = {}  # by group
         self._throttled_until = 0.0
 
@@ -87,7 +87,9 @@ class Hooks:
     ) -> None:
         with self._lock:
             if (instance_id, hook) not in self._ended:
-                self._requests[instance_id, hook] = _Request(self._clock.monotonic(), on_completed, has_node)
+                self._requests[instance_id, hook] = _CompletionRequest(
+                    self._clock.monotonic(), on_completed, has_node
+                )
 
     def withdraw(self, instance_id: str, hook: Hook) -> None:
         """Takes back a completion that has not landed."""
@@ -111,8 +113,11 @@ class Hooks:
         if not at.config.interruptions.enabled:
             self._tries = {}
             return []
-        wanted = [*(_Call(each, True) for each in requests), *(_Call(each, False) for each in beating)]
-        self._tries = {each: self._tries.get(each, _Try()) for each in wanted}
+        wanted = [
+            *(_HookCall(each, True) for each in requests),
+            *(_HookCall(each, False) for each in beating),
+        ]
+        self._tries = {each: self._tries.get(each, _Attempt()) for each in wanted}
         if at.monotonic < self._throttled_until:
             return []
         # A throttle ends the pass, so completions go first, and then what has waited longest.
@@ -125,12 +130,14 @@ class Hooks:
             if isinstance(result, ApiError):
                 self._note_failure(call, result, at.monotonic)
             elif result and not call.completes:
-                self._tries[call] = _Try(at.monotonic + self._timeout(hook, at.monotonic) * SHARE_OF_TIMEOUT)
+                self._tries[call] = _Attempt(
+                    at.monotonic + self._timeout(hook, at.monotonic) * SHARE_OF_TIMEOUT
+                )
             elif result is not None:
                 with self._lock:
                     self._ended[call.action] = self._clock.monotonic()
                     self._requests.pop(call.action, None)
-                self._tries[call] = _Try()
+                self._tries[call] = _Attempt()
                 ended.append(instance_id)
                 if result:
                     requests[call.action].on_completed()
@@ -138,7 +145,7 @@ class Hooks:
             self._throttled_until = self._clock.monotonic() + AFTER_THROTTLE
         return ended
 
-    def _wanted(self, at: Snapshot) -> tuple[dict[_Action, _Request], list[_Action]]:
+    def _wanted(self, at: Snapshot) -> tuple[dict[_Action, _CompletionRequest], list[_Action]]:
         """The hooks to complete, and those to keep waiting."""
         oldest = at.monotonic - REMEMBERED
         self._timeouts = {group: each for group, each in self._timeouts.items() if each.until > at.monotonic}
@@ -154,7 +161,7 @@ class Hooks:
             beating = [each for each in waiting if each not in self._requests and each not in self._ended]
             return dict(self._requests), beating
 
-    def _call(self, throttled: threading.Event, call: _Call) -> bool | ApiError | None:
+    def _call(self, throttled: threading.Event, call: _HookCall) -> bool | ApiError | None:
         """Whether the hook was still waiting. None if the call was not made."""
         instance_id, hook = call.action
         send = self._autoscaling.complete if call.completes else self._autoscaling.heartbeat
@@ -167,10 +174,10 @@ class Hooks:
                 throttled.set()
             return error
 
-    def _note_failure(self, call: _Call, error: ApiError, now: float) -> None:
+    def _note_failure(self, call: _HookCall, error: ApiError, now: float) -> None:
         (instance_id, hook), failures = call.action, self._tries[call].failures
         text = f"cannot {'complete' if call.completes else 'send a heartbeat for'} {hook}: {error}"
-        self._tries[call] = _Try(now + BACKOFF.delay(failures), failures + 1, text)
+        self._tries[call] = _Attempt(now + BACKOFF.delay(failures), failures + 1, text)
         if not failures:
             log.warning("will try again", instance=instance_id, error=text)
 

@@ -19,7 +19,7 @@ CAPACITY = 10_000
 UNMATCHED_KEPT = 2_000
 
 
-class Held(NamedTuple):
+class PendingNotice(NamedTuple):
     notice: Notice
     message: Message | None  # None if it has been deleted already
 
@@ -30,7 +30,9 @@ class Inbox:
     def __init__(self, counter: Counter) -> None:
         self._counter = counter
         self._lock = threading.Lock()
-        self._held: dict[str, dict[str | Notice, Held]] = {}  # by instance ID, and then by any message's ID
+        self._held: dict[
+            str, dict[str | Notice, PendingNotice]
+        ] = {}  # by instance ID, and then by any message's ID
         self._count = 0
         self._unmatched: dict[str, Notice] = {}
         # Messages that have been dealt with, and may be deleted.
@@ -45,9 +47,9 @@ class Inbox:
         with self._lock:
             held, key = self._held.setdefault(notice.instance_id, {}), message.id if message else notice
             self._count += key not in held
-            held[key] = Held(notice, message)
+            held[key] = PendingNotice(notice, message)
 
-    def of(self, instance_id: str) -> list[Held]:
+    def of(self, instance_id: str) -> list[PendingNotice]:
         with self._lock:
             return list(self._held.get(instance_id, {}).values())
 
@@ -55,7 +57,7 @@ class Inbox:
         with self._lock:
             return list(self._held)
 
-    def settle(self, settled: Iterable[tuple[Held, Fate]]) -> None:
+    def settle(self, settled: Iterable[tuple[PendingNotice, Fate]]) -> None:
         for (notice, message), fate in settled:
             with self._lock:
                 held = self._held.get(notice.instance_id, {})

@@ -19,7 +19,7 @@ FRESH_FOR, FAILURE_FRESH_FOR = 20.0, 4.0
 KEPT_FOR = 120.0
 
 
-class Question(NamedTuple):
+class InstanceQuery(NamedTuple):
     """The instance's tags are always read. They do not change, so alone they are read seldom."""
 
     zone: str = ""
@@ -28,7 +28,7 @@ class Question(NamedTuple):
     of_cache: bool = False
 
 
-class Reading(NamedTuple):
+class InstanceReading(NamedTuple):
     answer: Answer
     # Whether its group is taking it out of service. None if that was not asked.
     is_leaving: bool | ApiError | None = None
@@ -42,10 +42,10 @@ class InstanceReader:
         self._ec2 = ec2
         self._autoscaling = autoscaling
         self._lock = threading.Lock()
-        self._readings: dict[str, tuple[Reading, float]] = {}  # each with the time to renew it
-        self._wanted: dict[str, Question] = {}
+        self._readings: dict[str, tuple[InstanceReading, float]] = {}  # each with the time to renew it
+        self._wanted: dict[str, InstanceQuery] = {}
 
-    def latest(self, questions: Mapping[str, Question], at: Snapshot) -> Mapping[str, Reading]:
+    def latest(self, questions: Mapping[str, InstanceQuery], at: Snapshot) -> Mapping[str, InstanceReading]:
         """What is known now. For the rest, and for what is old, `read` then asks AWS."""
         if at.is_preview:
             return self._ask(questions, at)
@@ -58,7 +58,7 @@ class InstanceReader:
                     self._wanted[each] = question
             return {each: self._hand_out(each, at) for each in questions if each in self._readings}
 
-    def _hand_out(self, instance_id: str, at: Snapshot) -> Reading:
+    def _hand_out(self, instance_id: str, at: Snapshot) -> InstanceReading:
         """The watch can die at any moment, so each finding that the cache is current is used once."""
         reading, _ = self._readings[instance_id]
         if not reading.is_cache_current:
@@ -86,7 +86,7 @@ class InstanceReader:
                 self._wanted.pop(each, None)
         return list(readings)
 
-    def _ask(self, questions: Mapping[str, Question], at: Snapshot) -> dict[str, Reading]:
+    def _ask(self, questions: Mapping[str, InstanceQuery], at: Snapshot) -> dict[str, InstanceReading]:
         answers = look_up(self._ec2, {each: question.zone for each, question in questions.items()})
         running = (
             each.id for each in answers.values() if isinstance(each, Instance) and each.state == "running"
@@ -107,5 +107,6 @@ class InstanceReader:
         ]
         current = dict.fromkeys(nodeless, self._informer.is_current()) if nodeless else {}
         return {
-            each: Reading(answer, groups.get(each), current.get(each)) for each, answer in answers.items()
+            each: InstanceReading(answer, groups.get(each), current.get(each))
+            for each, answer in answers.items()
         }

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cloudctl.controllers.interruptions.notice import SPARED_AFTER, Fate, Notice
-from cloudctl.controllers.interruptions.record import Entry, Record, record_on
+from cloudctl.controllers.interruptions.record import InterruptionRecord, RecordedNotice, record_on
 from cloudctl.controllers.interruptions.settings import InterruptionsConfig
 from cloudctl.model.node import Node
 from cloudctl.model.scope import Scope
@@ -18,8 +18,8 @@ SAME_HOOK_WITHIN = 30.0
 
 class Cordon(NamedTuple):
     node: Node
-    record: Record
-    news: tuple[Entry, ...]
+    record: InterruptionRecord
+    news: tuple[RecordedNotice, ...]
 
 
 class IntakePlan(NamedTuple):
@@ -71,20 +71,20 @@ def plan_intake(
     return IntakePlan(instance_id, tuple(fates), cordons, tuple(nodes) if "reported" in fates else ())
 
 
-def _usable_record(node: Node, instance_id: str, now: float) -> Record:
+def _usable_record(node: Node, instance_id: str, now: float) -> InterruptionRecord:
     """A record that cannot be read is replaced, or a kubelet could keep its Node from being drained."""
     record = record_on(node, instance_id)
-    return record if isinstance(record, Record) else Record(instance_id, now, ())
+    return record if isinstance(record, InterruptionRecord) else InterruptionRecord(instance_id, now, ())
 
 
-def _entry(notice: Notice, settings: InterruptionsConfig, now: float) -> Entry:
+def _entry(notice: Notice, settings: InterruptionsConfig, now: float) -> RecordedNotice:
     # A scale-in's notice may have waited in the queue, and its drain still gets the whole time.
     deadline = now + settings.drain_timeout if notice.deadline is None else notice.deadline
     furthest = now + max(FURTHEST_DEADLINE, settings.drain_timeout)
-    return Entry(notice.kind, min(notice.time, now), min(deadline, furthest), notice.hook)
+    return RecordedNotice(notice.kind, min(notice.time, now), min(deadline, furthest), notice.hook)
 
 
-def _with(record: Record, entry: Entry, now: float) -> Record:
+def _with(record: InterruptionRecord, entry: RecordedNotice, now: float) -> InterruptionRecord:
     """One notice can come by several ways, with times that differ. So its kind and its hook identify it."""
     standing = [each for each in record.entries if each.stands(now)]
     same = next((each for each in standing if (each.kind, each.hook) == (entry.kind, entry.hook)), None)

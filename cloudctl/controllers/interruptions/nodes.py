@@ -3,7 +3,7 @@
 import threading
 from typing import NamedTuple
 
-from cloudctl.controllers.interruptions.record import Record
+from cloudctl.controllers.interruptions.record import InterruptionRecord
 from cloudctl.drain.cordon import INTERRUPTION, set_cordon
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
@@ -11,7 +11,7 @@ from cloudctl.model.errors import Conflict, NotFound
 from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
 
 
-class Outdated(Conflict):
+class NodeChanged(Conflict):
     """The Node has changed and has been read again, so a new plan can be made at once."""
 
 
@@ -46,7 +46,7 @@ class InterruptedNodes:
                 if self._newer.get(old.name) is newer:
                     del self._newer[old.name]
 
-    def save(self, node: Node, record: Record | None) -> Node:
+    def save(self, node: Node, record: InterruptionRecord | None) -> Node:
         """One patch. With a record the Node is cordoned, and with None our cordon comes off."""
         edits = {INTERRUPTION_ANNOTATION: record and record.dumps()}
         try:
@@ -59,7 +59,7 @@ class InterruptedNodes:
             if fresh is None or fresh.uid != node.uid or fresh.resource_version == node.resource_version:
                 raise
             self._note(node, fresh)
-            raise Outdated(str(error)) from error
+            raise NodeChanged(str(error)) from error
         self._note(node, saved)
         return saved
 

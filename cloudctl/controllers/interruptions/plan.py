@@ -5,7 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from cloudctl.controllers.interruptions.notice import SPARED_AFTER, Hook
-from cloudctl.controllers.interruptions.record import Entry, Record, Unusable
+from cloudctl.controllers.interruptions.record import (
+    InterruptionRecord,
+    RecordedNotice,
+    UnusableInterruptionRecord,
+)
 from cloudctl.controllers.interruptions.settings import InterruptionsConfig
 from cloudctl.drain.evictions import is_by_budget
 from cloudctl.drain.plan import Drain, DrainMemory, blocking_pods, next_step
@@ -29,9 +33,9 @@ READY_LAG = 60.0
 QUICKEST_RESTART = 20.0
 
 
-class NodeFacts(NamedTuple):
+class InterruptedNodeFacts(NamedTuple):
     node: Node
-    record: Record | Unusable | None
+    record: InterruptionRecord | UnusableInterruptionRecord | None
     # Read only while it `is_draining`.
     pods: Sequence[Pod] | ApiError = ()
     memory: DrainMemory = DrainMemory()
@@ -40,10 +44,10 @@ class NodeFacts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class NodePlan:
+class InterruptedNodePlan:
     node: Node
     reason: str
-    record: Record | None = None
+    record: InterruptionRecord | None = None
     is_doubtful: bool = False
     cordon: bool = False
     release: bool = False
@@ -60,19 +64,19 @@ class NodePlan:
     error: ApiError | None = None
 
 
-def leading_entry(record: Record, now: float) -> Entry:
+def leading_entry(record: InterruptionRecord, now: float) -> RecordedNotice:
     """The notice that sets the pace. A recommendation's deadline is only ours, so any other goes first."""
     return min(
         record.entries, key=lambda each: (not each.stands(now), each.kind == "rebalance", each.deadline)
     )
 
 
-def is_draining(record: Record, settings: InterruptionsConfig, now: float) -> bool:
+def is_draining(record: InterruptionRecord, settings: InterruptionsConfig, now: float) -> bool:
     lead = leading_entry(record, now)
     return lead.stands(now) and (lead.kind != "rebalance" or settings.rebalance == "drain")
 
 
-def may_live_on(node: Node, record: Record, now: float) -> bool:
+def may_live_on(node: Node, record: InterruptionRecord, now: float) -> bool:
     """Whether EC2 is worth asking. As a rule the Node is gone before this is true."""
     lead = leading_entry(record, now)
     has_turned_ready = (node.ready_changed or 0.0) > max(
@@ -81,42 +85,48 @@ def may_live_on(node: Node, record: Record, now: float) -> bool:
     return not lead.stands(now) or (node.is_ready and (has_turned_ready or now > lead.deadline + READY_LAG))
 
 
-def depends_on_group(record: Record, now: float) -> bool:
+def depends_on_group(record: InterruptionRecord, now: float) -> bool:
     """A hook, ours or another tool's, can keep a doomed instance running for hours. Only its group knows."""
     return any(each.hook for each in record.entries) and not any(each.stands(now) for each in record.entries)
 
 
-def would_free_a_hook(facts: NodeFacts, pods: Sequence[Pod], now: float) -> bool:
+def would_free_a_hook(facts: InterruptedNodeFacts, pods: Sequence[Pod], now: float) -> bool:
     """Whether a hook waits for the Node, and none of these pods holds it up."""
     node, record = facts.node, facts.record
-    if not (isinstance(record, Record) and any(each.waiting_hook for each in record.entries)):
+    if not (isinstance(record, InterruptionRecord) and any(each.waiting_hook for each in record.entries)):
         return False
     return not blocking_pods(node, pods, _drain_of(record, facts.memory, now), now)
 
 
-def _drain_of(record: Record, memory: DrainMemory, now: float) -> Drain:
+def _drain_of(record: InterruptionRecord, memory: DrainMemory, now: float) -> Drain:
     """A recommendation may have cordoned the Node long before its drain begins."""
     return Drain(max(record.cordoned_at, leading_entry(record, now).time), 0.0, VOLUME_TIMEOUT, memory)
 
 
 def plan_node(
-    facts: NodeFacts, answer: Answer | None, settings: InterruptionsConfig, now: float, is_paused: bool
-) -> NodePlan:
+    facts: InterruptedNodeFacts,
+    answer: Answer | None,
+    settings: InterruptionsConfig,
+    now: float,
+    is_paused: bool,
+) -> InterruptedNodePlan:
     node, record = facts.node, facts.record
     if record is None:
-        return NodePlan(node, f"the annotation {INTERRUPTION_ANNOTATION} has been removed", release=True)
-    if isinstance(record, Unusable):
+        return InterruptedNodePlan(
+            node, f"the annotation {INTERRUPTION_ANNOTATION} has been removed", release=True
+        )
+    if isinstance(record, UnusableInterruptionRecord):
         why = f"the annotation {INTERRUPTION_ANNOTATION} {record.why}, so the Node is left as it is"
-        return NodePlan(node, why, is_doubtful=True)
+        return InterruptedNodePlan(node, why, is_doubtful=True)
     if spared := _why_spared(facts, record, answer, now):
-        return NodePlan(node, spared, record, release=True)
+        return InterruptedNodePlan(node, spared, record, release=True)
     lead = leading_entry(record, now)
     timed_out = {
         hook: "the drain has not ended within drainTimeout"
         for each in record.entries
         if (hook := each.waiting_hook) and now >= each.deadline
     }
-    plan = NodePlan(
+    plan = InterruptedNodePlan(
         node, str(lead), record, lets_go=timed_out, memory=facts.memory, look_again_in=IDLE_PERIOD
     )
     if not lead.stands(now):
@@ -140,7 +150,9 @@ def plan_node(
     return _plan_drain(plan, record, facts.pods, settings, now)
 
 
-def _why_spared(facts: NodeFacts, record: Record, answer: Answer | None, now: float) -> str:
+def _why_spared(
+    facts: InterruptedNodeFacts, record: InterruptionRecord, answer: Answer | None, now: float
+) -> str:
     if not (isinstance(answer, Instance) and answer.state == "running"):
         return ""
     # EC2 renews the launch time at each start. The other two times are cut to the second.
@@ -153,8 +165,12 @@ def _why_spared(facts: NodeFacts, record: Record, answer: Answer | None, now: fl
 
 
 def _plan_drain(
-    plan: NodePlan, record: Record, pods: Sequence[Pod], settings: InterruptionsConfig, now: float
-) -> NodePlan:
+    plan: InterruptedNodePlan,
+    record: InterruptionRecord,
+    pods: Sequence[Pod],
+    settings: InterruptionsConfig,
+    now: float,
+) -> InterruptedNodePlan:
     lead = leading_entry(record, now)
     drain = _drain_of(record, plan.memory, now)
     step = next_step(plan.node, pods, drain, now)

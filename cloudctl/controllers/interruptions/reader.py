@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from functools import partial
 
-from cloudctl.controllers.interruptions.batch import InstanceFacts
+from cloudctl.controllers.interruptions.batch import InterruptionFacts
 from cloudctl.controllers.interruptions.hooks import Hooks
 from cloudctl.controllers.interruptions.inbox import Inbox
-from cloudctl.controllers.interruptions.instances import InstanceReader, Question
+from cloudctl.controllers.interruptions.instances import InstanceQuery, InstanceReader
 from cloudctl.controllers.interruptions.nodes import InterruptedNodes
 from cloudctl.controllers.interruptions.plan import (
-    NodeFacts,
+    InterruptedNodeFacts,
     depends_on_group,
     is_draining,
     may_live_on,
     would_free_a_hook,
 )
-from cloudctl.controllers.interruptions.record import Record, has_traces, record_on
+from cloudctl.controllers.interruptions.record import InterruptionRecord, has_traces, record_on
 from cloudctl.drain.plan import DrainMemory
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.pods import PodApi
@@ -26,7 +26,7 @@ from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.runtime.threads import in_parallel
 
 
-class FactReader:
+class InterruptionReader:
     def __init__(
         self,
         cache: NodeCache,
@@ -45,7 +45,7 @@ class FactReader:
 
     def read(
         self, drains: Mapping[str, Mapping[str, DrainMemory]], at: Snapshot, is_burst: bool
-    ) -> dict[str, InstanceFacts]:
+    ) -> dict[str, InterruptionFacts]:
         """`drains` has what is remembered for each instance's Nodes, by their names."""
         known = {
             instance_id: self._from_memory(instance_id, drains[instance_id], at) for instance_id in drains
@@ -55,7 +55,8 @@ class FactReader:
             each
             for facts, _ in known.values()
             for each in facts.nodes
-            if isinstance(each.record, Record) and is_draining(each.record, at.config.interruptions, at.now)
+            if isinstance(each.record, InterruptionRecord)
+            and is_draining(each.record, at.config.interruptions, at.now)
         ]
         listed = {
             each.node.name: each for each in in_parallel(partial(self._with_pods, is_burst, at.now), draining)
@@ -85,27 +86,27 @@ class FactReader:
 
     def _from_memory(
         self, instance_id: str, memories: Mapping[str, DrainMemory], at: Snapshot
-    ) -> tuple[InstanceFacts, Question | None]:
+    ) -> tuple[InterruptionFacts, InstanceQuery | None]:
         claimants = self._nodes.claiming(instance_id)
         nodeless = [] if claimants else [each.notice for each in self._inbox.of(instance_id)]
         hooks = [each.hook for each in nodeless if each.hook]
-        nodes, question = [], Question(of_cache=not claimants)
+        nodes, question = [], InstanceQuery(of_cache=not claimants)
         for node, (_, zone) in at.scope.covered(filter(has_traces, claimants)):
             record = record_on(node, instance_id)
-            nodes.append(NodeFacts(node, record, memory=memories.get(node.name, DrainMemory())))
-            if isinstance(record, Record):
+            nodes.append(InterruptedNodeFacts(node, record, memory=memories.get(node.name, DrainMemory())))
+            if isinstance(record, InterruptionRecord):
                 hooks += filter(None, (each.waiting_hook for each in record.entries))
-                question = Question(
+                question = InstanceQuery(
                     zone,
                     question.of_state or may_live_on(node, record, at.now),
                     question.of_group or depends_on_group(record, at.now),
                 )
         ended = [hook for hook in hooks if self._hooks.has_ended(instance_id, hook)]
-        return InstanceFacts(
+        return InterruptionFacts(
             nodes, len(claimants), nodeless, ended
         ), question if hooks or question.of_state else None
 
-    def _with_pods(self, cached: bool, now: float, facts: NodeFacts) -> NodeFacts:
+    def _with_pods(self, cached: bool, now: float, facts: InterruptedNodeFacts) -> InterruptedNodeFacts:
         try:
             pods = self._pods.on_node(facts.node.name, cached=cached)
             # A pod that the cache lacks is evicted at the next look, but a completed hook is final.

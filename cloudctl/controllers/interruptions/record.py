@@ -21,7 +21,7 @@ _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=255)]
 
 
-class Entry(NamedTuple):
+class RecordedNotice(NamedTuple):
     kind: NoticeKind
     time: float
     deadline: float
@@ -40,10 +40,10 @@ class Entry(NamedTuple):
         return f"{TITLES[self.kind]}{hook}, with the deadline {format_time(self.deadline)}"
 
 
-class Record(NamedTuple):
+class InterruptionRecord(NamedTuple):
     instance_id: str
     cordoned_at: float
-    entries: tuple[Entry, ...]
+    entries: tuple[RecordedNotice, ...]
 
     def dumps(self) -> str:
         notices = [
@@ -55,7 +55,9 @@ class Record(NamedTuple):
             )
             for each in self.entries
         ]
-        return msgspec.json.encode(_Wire(1, self.instance_id, _moment(self.cordoned_at), notices)).decode()
+        return msgspec.json.encode(
+            _WireRecord(1, self.instance_id, _moment(self.cordoned_at), notices)
+        ).decode()
 
     @property
     def fits(self) -> bool:
@@ -63,11 +65,11 @@ class Record(NamedTuple):
         return len(hooked.entries) <= MAX_HOOKS and len(hooked.dumps()) < MAX_LENGTH
 
 
-class Unusable(NamedTuple):
+class UnusableInterruptionRecord(NamedTuple):
     why: str
 
 
-_NOT_OURS = Unusable("is not one that this version wrote")
+_NOT_OURS = UnusableInterruptionRecord("is not one that this version wrote")
 
 
 class _WireHook(msgspec.Struct, omit_defaults=True):
@@ -83,7 +85,7 @@ class _WireEntry(msgspec.Struct, omit_defaults=True):
     hook: _WireHook | None = None
 
 
-class _Wire(msgspec.Struct, rename="camel"):
+class _WireRecord(msgspec.Struct, rename="camel"):
     version: Literal[1]
     instance_id: str
     cordoned_at: _Time
@@ -94,13 +96,13 @@ def has_traces(node: Node) -> bool:
     return INTERRUPTION_ANNOTATION in node.annotations or has_edits_of(node, INTERRUPTION)
 
 
-def record_on(node: Node, instance_id: str) -> Record | Unusable | None:
+def record_on(node: Node, instance_id: str) -> InterruptionRecord | UnusableInterruptionRecord | None:
     if INTERRUPTION_ANNOTATION not in node.annotations:
         return None
     try:
-        wire = msgspec.json.decode(node.annotations[INTERRUPTION_ANNOTATION], type=_Wire)
+        wire = msgspec.json.decode(node.annotations[INTERRUPTION_ANNOTATION], type=_WireRecord)
         entries = tuple(
-            Entry(
+            RecordedNotice(
                 each.kind,
                 _seconds(each.time),
                 _seconds(each.deadline),
@@ -109,13 +111,15 @@ def record_on(node: Node, instance_id: str) -> Record | Unusable | None:
             )
             for each in wire.notices
         )
-        record = Record(wire.instance_id, _seconds(wire.cordoned_at), entries)
+        record = InterruptionRecord(wire.instance_id, _seconds(wire.cordoned_at), entries)
     except (msgspec.DecodeError, ValueError, RecursionError):
         return _NOT_OURS
     is_odd = any((each.kind == "scale_in") != bool(each.hook) for each in entries)
     if is_odd or not record.fits or len({(each.kind, each.hook) for each in entries}) < len(entries):
         return _NOT_OURS
-    return record if record.instance_id == instance_id else Unusable("names another instance")
+    return (
+        record if record.instance_id == instance_id else UnusableInterruptionRecord("names another instance")
+    )
 
 
 def _moment(seconds: float) -> datetime:

@@ -12,10 +12,10 @@ from cloudctl.controllers.interruptions.inbox import Inbox
 from cloudctl.controllers.interruptions.instances import InstanceReader
 from cloudctl.controllers.interruptions.metrics import InterruptionMetrics
 from cloudctl.controllers.interruptions.nodes import InterruptedNodes
-from cloudctl.controllers.interruptions.reader import FactReader
+from cloudctl.controllers.interruptions.reader import InterruptionReader
 from cloudctl.controllers.interruptions.reading import QueueHealth
-from cloudctl.controllers.interruptions.steps import Steps
-from cloudctl.controllers.interruptions.wakes import Wakes
+from cloudctl.controllers.interruptions.steps import InterruptionWriter
+from cloudctl.controllers.interruptions.wakes import InterruptionSources
 from cloudctl.controllers.spec import Dependencies, Spec
 from cloudctl.kube.events import Reporter
 from cloudctl.model.errors import WriteRefused
@@ -42,10 +42,14 @@ def _build(given: Dependencies) -> InterruptionsController:
     # The credentials may have been another account's at the start, and a deleted notice does not come again.
     _, queue_account, _ = given.config.interruptions.queue
     accounts = {given.account, queue_account}
-    wakes = Wakes(given.informers, sqs, inbox, health, hooks, instances, given.hints, accounts, clock)
+    wakes = InterruptionSources(
+        given.informers, sqs, inbox, health, hooks, instances, given.hints, accounts, clock
+    )
     reporter = Reporter(given.events, "interruptions")
-    steps = Steps(nodes, given.transport, given.gates, inbox, hooks, reporter, given.history, metrics)
-    reader = FactReader(cache, nodes, given.pods, inbox, hooks, instances)
+    steps = InterruptionWriter(
+        nodes, given.transport, given.gates, inbox, hooks, reporter, given.history, metrics
+    )
+    reader = InterruptionReader(cache, nodes, given.pods, inbox, hooks, instances)
     return InterruptionsController(cache, nodes, inbox, hooks, wakes, reader, steps, clock)
 
 

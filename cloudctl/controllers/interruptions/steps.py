@@ -6,13 +6,13 @@ from functools import partial
 
 import structlog
 
-from cloudctl.controllers.interruptions.batch import InstancePlan
+from cloudctl.controllers.interruptions.batch import InterruptionPlan
 from cloudctl.controllers.interruptions.hooks import Hooks
-from cloudctl.controllers.interruptions.inbox import Held, Inbox
+from cloudctl.controllers.interruptions.inbox import Inbox, PendingNotice
 from cloudctl.controllers.interruptions.intake import IntakePlan
 from cloudctl.controllers.interruptions.metrics import InterruptionMetrics
 from cloudctl.controllers.interruptions.nodes import InterruptedNodes
-from cloudctl.controllers.interruptions.plan import NodePlan
+from cloudctl.controllers.interruptions.plan import InterruptedNodePlan
 from cloudctl.drain.evictions import try_eviction
 from cloudctl.drain.plan import DrainMemory
 from cloudctl.kube.events import Reporter
@@ -29,7 +29,7 @@ from cloudctl.state.history import History
 log = structlog.get_logger(controller="interruptions")
 
 
-class Steps:
+class InterruptionWriter:
     def __init__(
         self,
         nodes: InterruptedNodes,
@@ -51,7 +51,7 @@ class Steps:
         self._history = history
         self._metrics = metrics
 
-    def take_in(self, plan: IntakePlan, held: Sequence[Held]) -> None:
+    def take_in(self, plan: IntakePlan, held: Sequence[PendingNotice]) -> None:
         """The messages are let go only once their notices are on every Node."""
         for node, record, news in plan.cordons:
             self._nodes.save(node, record)
@@ -64,7 +64,7 @@ class Steps:
             self._reporter.say(node, "RebalanceRecommended", message, warning=True)
         self._inbox.settle((each, fate) for each, fate in zip(held, plan.fates, strict=True) if fate)
 
-    def move_pods(self, plans: Sequence[NodePlan]) -> dict[str, DrainMemory]:
+    def move_pods(self, plans: Sequence[InterruptedNodePlan]) -> dict[str, DrainMemory]:
         """The pods of all the Nodes share the threads. Returns each drain's memory, by Node name."""
         moves = [(plan, pod) for plan in plans for pod in (*plan.delete, *plan.evict)]
         refusals: dict[str, dict[str, str]] = {plan.node.name: {} for plan in plans}
@@ -73,7 +73,7 @@ class Steps:
                 refusals[plan.node.name][pod.uid] = cause
         return {plan.node.name: replace(plan.memory, refusals=refusals[plan.node.name]) for plan in plans}
 
-    def _move_pod(self, move: tuple[NodePlan, Pod]) -> str | None:
+    def _move_pod(self, move: tuple[InterruptedNodePlan, Pod]) -> str | None:
         plan, pod = move
         node, refusals = plan.node, plan.memory.refusals
         try:
@@ -91,7 +91,7 @@ class Steps:
             return refusals.get(pod.uid, str(error))
         return None
 
-    def follow_up(self, instance_id: str, plan: InstancePlan, is_known: bool) -> None:
+    def follow_up(self, instance_id: str, plan: InterruptionPlan, is_known: bool) -> None:
         """All but the evictions. `is_known` says that the record is surely no kubelet's."""
         over = {each.hook: each for each in plan.hooks if each.fate}
         subject = plan.nodes[0].node if plan.nodes else None
@@ -126,7 +126,7 @@ class Steps:
                 if planned.cordon or entries != record.entries:
                     self._nodes.save(node, record._replace(entries=entries))
 
-    def announce(self, instance_id: str, plan: NodePlan) -> None:
+    def announce(self, instance_id: str, plan: InterruptedNodePlan) -> None:
         """Events follow from the Node, so that they cost a burst's cordons no time and survive a crash."""
         if plan.is_doubtful:
             self._reporter.say(plan.node, "InterruptionRecordUnusable", plan.reason, warning=True)

@@ -15,7 +15,7 @@ from cloudctl.controllers.interruptions.instances import InstanceReader
 from cloudctl.controllers.interruptions.messages import Origin, decode
 from cloudctl.controllers.interruptions.notice import Discard, Hint, Notice
 from cloudctl.controllers.interruptions.reading import RECEIVERS, Deleter, QueueHealth, Receiver
-from cloudctl.controllers.interruptions.record import Record, has_traces, record_on
+from cloudctl.controllers.interruptions.record import InterruptionRecord, has_traces, record_on
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.node_cache import named_instance
 from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
@@ -28,7 +28,7 @@ INTAKE = "notices/"
 TIMER_PERIOD = 0.5
 
 
-class Wakes:
+class InterruptionSources:
     def __init__(
         self,
         informers: Informers,
@@ -109,7 +109,7 @@ class Wakes:
             old
             and not new
             and at.scope.covers(old)
-            and isinstance(record := record_on(old, instance_id), Record)
+            and isinstance(record := record_on(old, instance_id), InterruptionRecord)
         ):
             # Its hooks would be left to time out, so they go on as those of an instance with no Node.
             for each in record.entries if not self._nodes.claiming(instance_id) else ():
@@ -129,7 +129,9 @@ class Wakes:
             for node in self._nodes.claiming(instance_id)
             if at.scope.covers(node)
         )
-        entries = (entry for each in records if isinstance(each, Record) for entry in each.entries)
+        entries = (
+            entry for each in records if isinstance(each, InterruptionRecord) for entry in each.entries
+        )
         deadlines = {hook: each.deadline for each in entries if (hook := each.waiting_hook)}
         self._hooks.keep_waiting(instance_id, deadlines)
 

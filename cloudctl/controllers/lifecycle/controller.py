@@ -8,7 +8,7 @@ import structlog
 from cloudctl.controllers import foreign
 from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.lifecycle.cap import DeletionCap
-from cloudctl.controllers.lifecycle.memory import Confirmations, Holds
+from cloudctl.controllers.lifecycle.memory import Confirmations, HeldNodes
 from cloudctl.controllers.lifecycle.metrics import LifecycleMetrics
 from cloudctl.controllers.lifecycle.other_deleters import EksCheck
 from cloudctl.controllers.lifecycle.plan import BatchEvidence, Evidence, NodePlan, plan_batch, plan_ready
@@ -71,7 +71,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
         self._cap = cap
         self._history = history
         self._hints = hints
-        self._holds = Holds(metrics.held)
+        self._holds = HeldNodes(metrics.held)
         for evidence in get_args(Evidence):
             metrics.deleted.labels(evidence)
 

@@ -60,7 +60,7 @@ class Confirmations:
         return streak._replace(last=now)
 
 
-class Holds:
+class HeldNodes:
     """Which guard holds each Node, exported as a gauge."""
 
     def __init__(self, gauge: Gauge) -> None:

@@ -27,14 +27,14 @@ from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source, Wake, Watch
 from cloudctl.runtime.threads import chunks
 from cloudctl.runtime.worker import Outcome
-from cloudctl.tags.audit import Audit, Audited
+from cloudctl.tags.audit import Audit, Auditable
 from cloudctl.tags.decisions import decisions_of
 from cloudctl.tags.engine import BATCHING, TagEngine, to_apply
-from cloudctl.tags.plan import Agreement, TagPlan
-from cloudctl.tags.writer import Results
+from cloudctl.tags.plan import MergedTags, TagPlan
+from cloudctl.tags.writer import WriteResults
 
 
-class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Audited):
+class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Auditable):
     batching = BATCHING._replace(bulk_size=PARALLEL_READS * MAX_IDS_PER_READ)
 
     def __init__(
@@ -169,12 +169,12 @@ def _asks_for(node: Node | None, at: Snapshot) -> object:
         return node and named
     settings = at.config.tagging
     wanted = [
-        Agreement(wanted_tags(node, named, kind, at.scope, settings)).values for kind in settings.resources
+        MergedTags(wanted_tags(node, named, kind, at.scope, settings)).values for kind in settings.resources
     ]
     return named, wanted, [node.labels.get(label) for label in settings.to_labels.values()]
 
 
-def _got_first_tags(plan: TagPlan, results: Results, at: Snapshot) -> bool:
+def _got_first_tags(plan: TagPlan, results: WriteResults, at: Snapshot) -> bool:
     return any(
         results.written[each.resource.id]
         and each.resource.kind == at.config.tagging.resources[0]

@@ -8,8 +8,8 @@ from cloudctl.model.instance import Kind
 from cloudctl.model.node import Node
 from cloudctl.model.provider_id import ProviderId, Skip
 from cloudctl.model.scope import IGNORED, Scope
-from cloudctl.tags.plan import Agreement
-from cloudctl.tags.rules import RuleInputs, Wanted
+from cloudctl.tags.plan import MergedTags
+from cloudctl.tags.rules import RuleInputs, WantedTag
 from cloudctl.tags.templates import TemplateField
 
 DISABLED = Skip("disabled", "tagging is not enabled")
@@ -18,13 +18,13 @@ TAGS_STAY = Skip("no_node", "no Node names the instance, and untagOnNodeDelete i
 
 
 @dataclass(frozen=True, slots=True)
-class Intent:
+class TagIntent:
     instance_id: str
     zone: str = ""
     # Empty when no Node names the instance, and then nothing is wanted.
     nodes: tuple[Node, ...] = ()
     # Only the kinds in `tagging.resources` have an entry.
-    wanted: Mapping[str, Agreement] = field(default_factory=dict)
+    wanted: Mapping[str, MergedTags] = field(default_factory=dict)
 
 
 def idle_reason(settings: TaggingConfig) -> Skip | None:
@@ -37,14 +37,16 @@ def idle_reason(settings: TaggingConfig) -> Skip | None:
 
 def wanted_tags(
     node: Node, named: ProviderId, kind: Kind, scope: Scope, settings: TaggingConfig
-) -> Mapping[str, Wanted]:
+) -> Mapping[str, WantedTag]:
     plain = dict(settings.static_tags)
     for source, values, mapping in (
         ("label", node.labels, settings.from_labels),
         ("annotation", node.annotations, settings.from_annotations),
     ):
         plain.update(
-            (key, Wanted(values[name], f"{source} {name}")) for name, key in mapping.items() if name in values
+            (key, WantedTag(values[name], f"{source} {name}"))
+            for name, key in mapping.items()
+            if name in values
         )
     if not settings.rules:
         return plain
@@ -71,12 +73,12 @@ def _value_of(field: TemplateField, node: Node, named: ProviderId, scope: Scope)
 
 def intent_for(
     instance_id: str, claimants: Sequence[Node], scope: Scope, settings: TaggingConfig
-) -> Intent | Skip:
+) -> TagIntent | Skip:
     if idle := idle_reason(settings):
         return idle
     if not claimants:
-        nothing: dict[str, Agreement] = dict.fromkeys(settings.resources, Agreement())
-        return Intent(instance_id, wanted=nothing) if settings.untag_on_node_delete else TAGS_STAY
+        nothing: dict[str, MergedTags] = dict.fromkeys(settings.resources, MergedTags())
+        return TagIntent(instance_id, wanted=nothing) if settings.untag_on_node_delete else TAGS_STAY
     covered = scope.covered(claimants)
     skips = list(scope.left_out(claimants).values()) if len(covered) < len(claimants) else []
     if IGNORED in skips:
@@ -84,10 +86,10 @@ def intent_for(
     if not covered:
         return skips[0]
     undecided = settings.rule_set.undecided_keys(scope)
-    wanted: dict[str, Agreement] = {
-        kind: Agreement.of(
+    wanted: dict[str, MergedTags] = {
+        kind: MergedTags.of(
             [wanted_tags(node, named, kind, scope, settings) for node, named in covered], undecided
         )
         for kind in settings.resources
     }
-    return Intent(instance_id, covered[0][1].zone, tuple(node for node, _ in covered), wanted)
+    return TagIntent(instance_id, covered[0][1].zone, tuple(node for node, _ in covered), wanted)

@@ -9,13 +9,13 @@ from cloudctl.model.node import Node
 from cloudctl.runtime.outcomes import write_nodes
 from cloudctl.runtime.worker import Outcome
 from cloudctl.tags.plan import TagPlan
-from cloudctl.tags.writer import Results
+from cloudctl.tags.writer import WriteResults
 
 log = structlog.get_logger(controller="tagging")
 
 
 def write_labels(
-    api: NodeApi, plans: Mapping[str, TagPlan], results: Results, to_labels: Mapping[str, str]
+    api: NodeApi, plans: Mapping[str, TagPlan], results: WriteResults, to_labels: Mapping[str, str]
 ) -> dict[str, Outcome]:
     """Returns a retry for each key whose write failed."""
 

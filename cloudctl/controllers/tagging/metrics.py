@@ -2,9 +2,9 @@
 
 from cloudctl.runtime.telemetry import LONG_SECONDS, Metrics
 from cloudctl.tags.audit import AuditMetrics
-from cloudctl.tags.engine import Tagger
+from cloudctl.tags.engine import TaggerNames
 
-TAGGER = Tagger(controller="tagging", section="tagging", owner="Node", resource="instance")
+TAGGER = TaggerNames(controller="tagging", section="tagging", owner="Node", resource="instance")
 
 
 class TaggingMetrics:

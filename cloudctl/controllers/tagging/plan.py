@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from cloudctl.controllers import name_reuse
-from cloudctl.controllers.tagging.intent import Intent
+from cloudctl.controllers.tagging.intent import TagIntent
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Answer, Missing, Unknown
 from cloudctl.model.label_rules import label_value_problem
@@ -31,7 +31,7 @@ class InstanceFacts:
 
 
 def plan(
-    intent: Intent, facts: InstanceFacts, markers: Markers, history: WriteHistory, at: Snapshot
+    intent: TagIntent, facts: InstanceFacts, markers: Markers, history: WriteHistory, at: Snapshot
 ) -> TagPlan:
     """`at` is from before EC2 was read, so a Node is dropped only on an answer from its old age."""
     instance, scope = facts.answer, at.scope
@@ -89,7 +89,7 @@ def plan(
 
 
 def _plan_one(
-    resource: Resource, intent: Intent, undecided: frozenset[str], markers: Markers, history: WriteHistory
+    resource: Resource, intent: TagIntent, undecided: frozenset[str], markers: Markers, history: WriteHistory
 ) -> ResourcePlan:
     asked = intent.wanted.get(resource.kind)
     if asked is None:
@@ -100,7 +100,7 @@ def _plan_one(
     return plan_resource(resource, asked.values, markers.own, asked.disputed | undecided, refusals, adopt)
 
 
-def _disputes(intent: Intent) -> list[TagProblem]:
+def _disputes(intent: TagIntent) -> list[TagProblem]:
     if not (disputed := {key for each in intent.wanted.values() for key in each.disputed}):
         return []
     names = ", ".join(node.name for node in intent.nodes)
@@ -109,7 +109,7 @@ def _disputes(intent: Intent) -> list[TagProblem]:
 
 
 def _plan_labels(
-    intent: Intent, instance: ResourcePlan, to_labels: Mapping[str, str]
+    intent: TagIntent, instance: ResourcePlan, to_labels: Mapping[str, str]
 ) -> tuple[dict[str, dict[str, str | None]], list[TagProblem]]:
     labels: dict[str, str | None] = {}
     problems = []

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2
 from cloudctl.aws.inventory import look_up, read_in_batches
-from cloudctl.controllers.tagging.intent import Intent, intent_for, wanted_tags
+from cloudctl.controllers.tagging.intent import TagIntent, intent_for, wanted_tags
 from cloudctl.controllers.tagging.memory import TaggingMemory
 from cloudctl.controllers.tagging.plan import InstanceFacts
 from cloudctl.kube.node_cache import NodeCache
@@ -28,7 +28,7 @@ _ATTACHED_BY: dict[Kind, str] = {
 class TagsRead(NamedTuple):
     """By instance ID. An instance that is skipped has no facts."""
 
-    intents: Mapping[str, Intent | Skip]
+    intents: Mapping[str, TagIntent | Skip]
     facts: Mapping[str, InstanceFacts]
     markers: Markers
     history: WriteHistory
@@ -71,12 +71,12 @@ class TagReader:
         )
         return list(dict.fromkeys(grouped_by_tags(asked)))
 
-    def intent(self, instance_id: str, at: Snapshot) -> Intent | Skip:
+    def intent(self, instance_id: str, at: Snapshot) -> TagIntent | Skip:
         return intent_for(instance_id, self._nodes.claiming(instance_id), at.scope, at.config.tagging)
 
     def read(self, instance_ids: Iterable[str], at: Snapshot) -> TagsRead:
         intents = {each: self.intent(each, at) for each in instance_ids}
-        wanted = {each: intent for each, intent in intents.items() if isinstance(intent, Intent)}
+        wanted = {each: intent for each, intent in intents.items() if isinstance(intent, TagIntent)}
         if not wanted:
             return TagsRead(intents, {}, Markers(""), WriteHistory())
         markers = self.markers(at)

@@ -21,7 +21,7 @@ from cloudctl.tags.rule_settings import (
     reference_problems,
     too_many_keys,
 )
-from cloudctl.tags.rules import RuleSet, Wanted
+from cloudctl.tags.rules import RuleSet, WantedTag
 
 Kinds = Annotated[tuple[Kind, ...], AfterValidator(values.distinct_and_not_empty)]
 
@@ -103,11 +103,11 @@ class TaggingConfig(ControllerSection):
         return RuleSet(self.rules)
 
     @cached_property
-    def static_tags(self) -> dict[str, Wanted]:
+    def static_tags(self) -> dict[str, WantedTag]:
         """One whose key a mapping or a rule can set too is that key's default."""
         others = {*self.from_labels.values(), *self.from_annotations.values()}
         others.update(key for rule in self.rules for key in rule.tags)
-        return {key: Wanted(value, "tags", is_default=key in others) for key, value in self.tags.items()}
+        return {key: WantedTag(value, "tags", is_default=key in others) for key, value in self.tags.items()}
 
     def labels_read(self) -> Iterator[tuple[Collection[str], KeyPath, str]]:
         """Each use of a Node label: the tag keys that follow from it, the setting's path, and the label."""

@@ -9,7 +9,7 @@ from cloudctl.model.node import IGNORE_ANNOTATION
 from cloudctl.model.provider_id import Skip
 from cloudctl.model.scope import Scope
 from cloudctl.model.storage import Claim, Namespace, PersistentVolume
-from cloudctl.tags.rules import RuleInputs, Wanted
+from cloudctl.tags.rules import RuleInputs, WantedTag
 from cloudctl.tags.templates import TemplateField
 
 DISABLED = Skip("disabled", "volumeTagging is not enabled")
@@ -49,7 +49,7 @@ def binding_of(volume: PersistentVolume, storage: Storage, region: str) -> Bindi
 
 def wanted_tags(
     binding: Binding, zone: str, scope: Scope, settings: VolumeTaggingConfig
-) -> Mapping[str, Wanted]:
+) -> Mapping[str, WantedTag]:
     return settings.rule_set.evaluate(inputs_of(binding, zone, scope, settings))
 
 

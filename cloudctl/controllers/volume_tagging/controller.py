@@ -21,7 +21,7 @@ from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source
 from cloudctl.runtime.threads import chunks
 from cloudctl.runtime.worker import Outcome
-from cloudctl.tags.audit import Audit, Audited, AuditMetrics
+from cloudctl.tags.audit import Audit, Auditable, AuditMetrics
 from cloudctl.tags.decisions import decisions_of
 from cloudctl.tags.engine import BATCHING, TagEngine, to_apply
 from cloudctl.tags.marker import VOLUMES, Markers
@@ -37,7 +37,7 @@ class VolumesRead(NamedTuple):
     history: WriteHistory
 
 
-class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewable, Audited):
+class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewable, Auditable):
     batching = BATCHING
 
     def __init__(

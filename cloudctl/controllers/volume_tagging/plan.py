@@ -8,7 +8,7 @@ from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Volume
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.tags.marker import Markers
-from cloudctl.tags.plan import Agreement, TagPlan, WriteHistory, undecided_problems
+from cloudctl.tags.plan import MergedTags, TagPlan, WriteHistory, undecided_problems
 from cloudctl.tags.resource_plan import Resource, TagProblem, plan_resource, without_removals
 
 
@@ -26,7 +26,7 @@ def plan(
     # A PersistentVolume need not give its zone, so EC2's word is taken.
     zone = answer.zone if isinstance(answer, Volume) else bindings[0].volume.zone
     undecided = settings.rule_set.undecided_keys(at.scope)
-    asked = Agreement.of([wanted_tags(each, zone, at.scope, settings) for each in bindings], undecided)
+    asked = MergedTags.of([wanted_tags(each, zone, at.scope, settings) for each in bindings], undecided)
     claims = tuple(each.claim for each in bindings)
     verdict = partial(TagPlan, volume_id, claims, grace_left, wanted={"volume": asked})
     if isinstance(answer, ApiError):

@@ -15,13 +15,13 @@ from cloudctl.model.storage import Claim
 from cloudctl.model.tag_rules import EBS_DRIVER_PREFIXES
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.tags.audit import AuditMetrics
-from cloudctl.tags.engine import TagEngine, Tagger
+from cloudctl.tags.engine import TagEngine, TaggerNames
 from cloudctl.tags.iam import RESERVED, TagRights
 from cloudctl.tags.marker import VOLUMES, Markers
 from cloudctl.tags.rule_settings import fields_of
 from cloudctl.tags.unknown_labels import unknown_labels
 
-TAGGER = Tagger(
+TAGGER = TaggerNames(
     controller="volumeTagging", section="volume_tagging", owner="PersistentVolume", resource="volume"
 )
 

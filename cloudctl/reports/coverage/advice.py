@@ -4,27 +4,27 @@ from collections.abc import Iterable
 
 from cloudctl.config.schema import Config
 from cloudctl.model.provider_id import Skip
-from cloudctl.reports.coverage.inventory import Billed
-from cloudctl.reports.coverage.plans import Planned
+from cloudctl.reports.coverage.inventory import BilledResource
+from cloudctl.reports.coverage.plans import PlannedResource
 from cloudctl.tags.plan import TagPlan
-from cloudctl.tags.rules import Wanted
+from cloudctl.tags.rules import WantedTag
 
 # Stands for the key in a fix, so that gaps in several keys can share one.
 KEYS = "<keys>"
 
 
 class Advisor:
-    def __init__(self, config: Config, planned: Iterable[Planned]) -> None:
+    def __init__(self, config: Config, planned: Iterable[PlannedResource]) -> None:
         self._config = config
         # Where two objects name one resource, one that is tagged wins over one that is skipped.
         in_order = sorted(planned, key=lambda each: isinstance(each.plan, TagPlan))
         self._plans = {each.resource_id: each.plan for each in in_order}
 
-    def wanted(self, resource: Billed, key: str) -> Wanted | None:
+    def wanted(self, resource: BilledResource, key: str) -> WantedTag | None:
         asked = (plan.wanted.get(resource.kind) for plan in self._plans_for(resource))
         return next((each.wanted[key] for each in asked if each and key in each.wanted), None)
 
-    def fix(self, resource: Billed, key: str) -> str:
+    def fix(self, resource: BilledResource, key: str) -> str:
         for plan in self._plans_for(resource):
             (planned,) = (each for each in plan.resources if each.resource.id == resource.id)
             if planned.write.get(key, "").strip():
@@ -35,7 +35,7 @@ class Advisor:
                 return "cloudctl leaves it as it is. `cloudctl explain` says why."
         return self._for_volume(resource, key) if resource.claim else self._for_instance(resource, key)
 
-    def _plans_for(self, resource: Billed) -> list[TagPlan]:
+    def _plans_for(self, resource: BilledResource) -> list[TagPlan]:
         plans = (self._plans.get(each) for each in dict.fromkeys((resource.id, resource.instance_id)) if each)
         return [
             plan
@@ -43,7 +43,7 @@ class Advisor:
             if isinstance(plan, TagPlan) and any(each.resource.id == resource.id for each in plan.resources)
         ]
 
-    def _for_volume(self, resource: Billed, key: str) -> str:
+    def _for_volume(self, resource: BilledResource, key: str) -> str:
         settings = self._config.volume_tagging
         if resource.claim.startswith("pv/"):
             return "Its PersistentVolume has no claim. Tag the volume by hand, or delete it."
@@ -55,7 +55,7 @@ class Advisor:
             f"No rule gives {KEYS} a value here. Label the claim or its Namespace, or add a default."
         )
 
-    def _for_instance(self, resource: Billed, key: str) -> str:
+    def _for_instance(self, resource: BilledResource, key: str) -> str:
         settings = self._config.tagging
         if resource.guessed_by:
             # Gaps with one fix are shown together, so the Node is named beside the resource and not here.

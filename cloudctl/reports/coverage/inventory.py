@@ -18,7 +18,7 @@ from cloudctl.reports.reading import FleetView
 
 
 @dataclass(frozen=True, slots=True)
-class Billed:
+class BilledResource:
     id: str
     kind: Kind
     tags: Mapping[str, str] = field(default_factory=dict)
@@ -33,7 +33,7 @@ class Billed:
 @dataclass
 class Inventory:
     cluster_name: str = ""
-    resources: list[Billed] = field(default_factory=list)
+    resources: list[BilledResource] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)  # why, and how many
     errors: list[str] = field(default_factory=list)
 
@@ -63,9 +63,9 @@ def take_inventory(fleet: FleetView) -> Inventory:
         )
         placed = {each.node.name for candidates in possible.values() for each in candidates}
         inventory.left_out.update(why for node, why in unplaced.items() if node not in placed)
-        expected: dict[str, Billed] = {}
+        expected: dict[str, BilledResource] = {}
         for instance in instances.values():
-            billed = Billed(
+            billed = BilledResource(
                 instance.id, "instance", instance.tags, None, instance.id, node_of.get(instance.id, "")
             )
             if instance.id in possible:
@@ -120,7 +120,9 @@ def _nodes_instances(fleet: FleetView, inventory: Inventory) -> _OfNodes:
     return _OfNodes(instances, {each.instance_id: node.name for node, each in named}, unplaced)
 
 
-def _add_persistent_volumes(fleet: FleetView, expected: dict[str, Billed], inventory: Inventory) -> None:
+def _add_persistent_volumes(
+    fleet: FleetView, expected: dict[str, BilledResource], inventory: Inventory
+) -> None:
     storage = Storage.of(fleet.cluster.informers)
     fleet.cluster.informers.list_once()
     # A bound one goes last, so that it names a volume which a released one names too.
@@ -130,12 +132,12 @@ def _add_persistent_volumes(fleet: FleetView, expected: dict[str, Billed], inven
         if isinstance(volume_id := volume.ebs_volume(fleet.given.aws.region), Skip):
             inventory.left_out["PersistentVolumes that name no EBS volume of this region"] += 1
         else:
-            known = expected.get(volume_id, Billed(volume_id, "volume"))
+            known = expected.get(volume_id, BilledResource(volume_id, "volume"))
             expected[volume_id] = replace(known, claim=storage.subject(volume))
 
 
 def _read_attachments(
-    ec2: Ec2, instances: Mapping[str, Instance], expected: Mapping[str, Billed], inventory: Inventory
+    ec2: Ec2, instances: Mapping[str, Instance], expected: Mapping[str, BilledResource], inventory: Inventory
 ) -> None:
     zones = {each.id: each.zone for each in instances.values()}
     wanted = {key: zones.get(each.instance_id, "") for key, each in expected.items() if each.kind == "volume"}

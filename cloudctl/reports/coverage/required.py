@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from cloudctl.model.instance import KINDS
 from cloudctl.reports.coverage.advice import KEYS, Advisor
-from cloudctl.reports.coverage.inventory import Billed, Inventory, take_inventory
+from cloudctl.reports.coverage.inventory import BilledResource, Inventory, take_inventory
 from cloudctl.reports.coverage.plans import node_plans, volume_plans
 from cloudctl.reports.reading import FleetView
 
@@ -16,8 +16,8 @@ from cloudctl.reports.reading import FleetView
 State = Literal["tagged", "default", "empty", "missing"]
 
 
-class Verdict(NamedTuple):
-    resource: Billed
+class TagVerdict(NamedTuple):
+    resource: BilledResource
     key: str
     state: State
     advice: str = ""  # with KEYS in place of the key
@@ -55,10 +55,10 @@ class ValueCount(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Judgement:
+class RequiredCoverage:
     inventory: Inventory
     keys: Sequence[str]
-    verdicts: Sequence[Verdict]
+    verdicts: Sequence[TagVerdict]
 
     @property
     def complete(self) -> int:
@@ -68,7 +68,7 @@ class Judgement:
         )
 
     def shares(self) -> list[KeyShare]:
-        groups: dict[tuple[str, str], list[Verdict]] = {
+        groups: dict[tuple[str, str], list[TagVerdict]] = {
             (kind, key): [] for kind in KINDS for key in self.keys
         }
         for each in self.verdicts:
@@ -77,7 +77,7 @@ class Judgement:
 
     def values(self, key: str) -> list[ValueCount]:
         """The most used first."""
-        by_value: defaultdict[str, list[Verdict]] = defaultdict(list)
+        by_value: defaultdict[str, list[TagVerdict]] = defaultdict(list)
         for each in self.verdicts:
             if each.key == key and each.value is not None:
                 by_value[each.value].append(each)
@@ -97,19 +97,19 @@ class Judgement:
         return sorted(counts, key=lambda each: (-each.resources, each.value))
 
 
-def judge(fleet: FleetView, keys: Sequence[str]) -> Judgement:
+def judge(fleet: FleetView, keys: Sequence[str]) -> RequiredCoverage:
     inventory = take_inventory(fleet)
     advisor = Advisor(fleet.given.config, (*node_plans(fleet), *volume_plans(fleet)))
-    return Judgement(
+    return RequiredCoverage(
         inventory, keys, [_verdict(each, key, advisor) for each in inventory.resources for key in keys]
     )
 
 
-def _verdict(resource: Billed, key: str, advisor: Advisor) -> Verdict:
+def _verdict(resource: BilledResource, key: str, advisor: Advisor) -> TagVerdict:
     value = resource.tags.get(key)
     if value is not None and value.strip():
         wanted = advisor.wanted(resource, key)
-        return Verdict(
+        return TagVerdict(
             resource, key, "default" if wanted and wanted.is_default and wanted.value == value else "tagged"
         )
     fix = advisor.fix(resource, key)
@@ -117,10 +117,10 @@ def _verdict(resource: Billed, key: str, advisor: Advisor) -> Verdict:
         (each for each in resource.tags if each != key and each.lower() == key.lower()), None
     ):
         fix = f"It has {misspelt}, but the bill tells keys apart by case. {fix}"
-    return Verdict(resource, key, "missing" if value is None else "empty", fix)
+    return TagVerdict(resource, key, "missing" if value is None else "empty", fix)
 
 
-def _share(kind: str, key: str, group: Sequence[Verdict]) -> KeyShare:
+def _share(kind: str, key: str, group: Sequence[TagVerdict]) -> KeyShare:
     gaps = [each for each in group if each.is_gap]
     defaults = sum(each.state == "default" for each in group)
     return KeyShare(
@@ -128,7 +128,7 @@ def _share(kind: str, key: str, group: Sequence[Verdict]) -> KeyShare:
     )
 
 
-def _gib(verdicts: Sequence[Verdict]) -> int:
+def _gib(verdicts: Sequence[TagVerdict]) -> int:
     return sum(each.resource.size or 0 for each in verdicts)
 
 

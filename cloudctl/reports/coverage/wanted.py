@@ -30,7 +30,7 @@ class Share(NamedTuple):
 
 
 @dataclass
-class Coverage:
+class WantedCoverage:
     shares: list[Share] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     not_counted: dict[str, str] = field(default_factory=dict)  # Node name: why
@@ -38,9 +38,9 @@ class Coverage:
     errors: list[str] = field(default_factory=list)
 
 
-def measure_coverage(fleet: FleetView) -> Coverage:
+def measure_coverage(fleet: FleetView) -> WantedCoverage:
     config = fleet.given.config
-    coverage = Coverage(left_out=_left_out(config))
+    coverage = WantedCoverage(left_out=_left_out(config))
     wanted: Counter[tuple[str, str]] = Counter()
     counted: set[str] = set()
     for about, _, plan in (

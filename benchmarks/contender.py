@@ -60,7 +60,8 @@ class Daemon(DaemonProcess):
         environment = local_environment(cloud, kubeconfig)
         self.started = time.time()
         # With this checkout on its path, a release would run this checkout's code.
-        command = ["env", "-u", "PYTHONPATH", str(program)] if program else [sys.executable, "-m", "cloudctl"]
+        released = ["/usr/bin/env", "-u", "PYTHONPATH", str(program)]
+        command = released if program else [sys.executable, "-m", "cloudctl"]
         super().__init__(["--config", str(self.config_file)], environment, directory / "daemon.log", command)
         self.process = self._child
 

@@ -56,7 +56,7 @@ format: $(READY)
 	$(BIN)/ruff format .
 
 generated: $(READY)
-	$(BIN)/python -m cloudctl.config.reference docs/reference/configuration.md
+	$(BIN)/python -m release.key_tables docs/reference/configuration.md
 	$(BIN)/python charts/generate.py
 
 pins: $(READY)

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from cloudctl.config.reference import json_schema
+from cloudctl.config.json_schema import json_schema
 from cloudctl.config.schema import Config
 from cloudctl.controllers.registry import CONTROLLERS
 from cloudctl.model.permissions import Access

@@ -7,7 +7,7 @@ is the chart's schema, widened to each type that a valid value can seem to have.
 import re
 from typing import Any
 
-from cloudctl.config.reference import json_schema
+from cloudctl.config.json_schema import json_schema
 from cloudctl.config.values import NUMBER
 
 _Schema = dict[str, Any]

@@ -14,11 +14,11 @@ from cloudctl.config.document import FOREIGN, MAX_DEPTH, MAX_VALUES, TOO_DEEP, r
 from cloudctl.config.explanations import UNQUOTED_TEMPLATE, unknown_key
 from cloudctl.config.files import read_bounded
 from cloudctl.config.go_yaml import Value, key_of, scalar_of
+from cloudctl.config.json_schema import json_schema, types_at
 from cloudctl.config.keys import ConfigKey, root_key
 from cloudctl.config.layers import Layer, Setting
 from cloudctl.config.loader import is_unquoted_template, read_layer
 from cloudctl.config.problems import ConfigProblem, KeyPath, closest, dotted, excerpt, quoted
-from cloudctl.config.reference import json_schema, types_at
 from cloudctl.config.schema import Config
 from cloudctl.model.errors import ConfigError
 

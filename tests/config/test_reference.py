@@ -1,19 +1,24 @@
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-from cloudctl.config import reference
+from cloudctl.config.json_schema import json_schema
 from cloudctl.config.keys import root_key
 from cloudctl.config.schema import Config
 from cloudctl.config.upstream.known_flags import CARRIED_OVER
+from release import key_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
+whole_schema = cache(json_schema)
+
+
 def at(*path):
-    schema = reference.json_schema()
+    schema = whole_schema()
     for name in path:
         schema = schema["properties"][name]
     return schema
@@ -26,20 +31,20 @@ def allows(schema, text):
 
 def test_the_key_tables_are_fresh():
     text = (DOCS / "reference/configuration.md").read_text(encoding="utf-8")
-    assert reference.with_fresh_tables(text) == text, "run python -m cloudctl.config.reference on the page"
+    assert key_tables.with_fresh_tables(text) == text, "run make generated"
 
 
 def test_only_the_marked_part_is_rewritten(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text(f"before\n{reference.BEGIN}\nstale\n{reference.END}\nafter\n")
-    reference.main([str(page)])
+    page.write_text(f"before\n{key_tables.BEGIN}\nstale\n{key_tables.END}\nafter\n")
+    key_tables.main([str(page)])
     assert (
         page.read_text()
-        == f"before\n{reference.BEGIN}\n\n{reference.key_tables()}\n\n{reference.END}\nafter\n"
+        == f"before\n{key_tables.BEGIN}\n\n{key_tables.key_tables()}\n\n{key_tables.END}\nafter\n"
     )
     page.write_text("no markers")
     with pytest.raises(SystemExit, match="needs the line"):
-        reference.main([str(page)])
+        key_tables.main([str(page)])
 
 
 def test_the_documented_example_loads(load):

@@ -1,4 +1,4 @@
-"""Parses a YAML or JSON file into PyYAML's nodes, within bounds on depth and size.
+"""Parses a YAML or JSON file into nodes, within bounds on depth and size.
 
 `yaml.load` would turn 0042, 1.10 and `no` into other values, and `yaml.compose` has no bounds. So the nodes
 are built here, from the parser's events.
@@ -8,14 +8,16 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
+from dataclasses import replace
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import yaml
 
 from cloudctl.config.explanations import explain_yaml_error
 from cloudctl.config.files import decode, line_at
-from cloudctl.config.problems import excerpt
+from cloudctl.config.nodes import Kind, Node
+from cloudctl.config.problems import Place, excerpt
 from cloudctl.model.errors import ConfigError
 
 MAX_DEPTH = 20
@@ -26,7 +28,7 @@ TOO_DEEP = _TOO_DEEP.format(MAX_DEPTH)
 # Only libyaml accepts tabs between the words of a line, so it is used where PyYAML has it.
 _PARSER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")}
-_SPECIAL_WORDS = {"<<": "merge"} | dict.fromkeys(("", "~", "null", "Null", "NULL"), "null")
+_SPECIAL_WORDS: dict[str, Kind] = {"<<": "merge", **dict.fromkeys(("", "~", "null", "Null", "NULL"), "null")}
 _JSON_START = re.compile(r'\s*(?:\{\s*["}/]|/[/*])')
 _JSON_STRING = re.compile(r'("(?:[^"\\]+|\\.)*+")(\s*)(:?)')
 
@@ -41,29 +43,24 @@ OWN = Bounds(MAX_DEPTH, MAX_VALUES)
 FOREIGN = Bounds(60, 100_000)
 
 
-def read_document(data: bytes, file_name: str, bounds: Bounds = OWN) -> yaml.Node | None:
-    """The file's one document, or None if it is empty. Raises ConfigError at the first syntax error.
-
-    A scalar's `value` is the text as typed, and its `tag` is "null", "merge" (for `<<`) or "text". It has a
-    `style` unless YAML would infer its type.
-    """
+def read_document(data: bytes, file_name: str, bounds: Bounds = OWN) -> Node | None:
+    """The file's one document, or None if it is empty. Raises ConfigError at the first syntax error."""
     return next(iter(_read(data, file_name, bounds, only_one=True)), None)
 
 
-def read_documents(data: bytes, file_name: str) -> list[yaml.Node]:
+def read_documents(data: bytes, file_name: str) -> list[Node]:
     """Every document that is not empty, in a file of manifests."""
     return _read(data, file_name, FOREIGN, only_one=False)
 
 
-def _read(data: bytes, file_name: str, bounds: Bounds, only_one: bool) -> list[yaml.Node]:
+def _read(data: bytes, file_name: str, bounds: Bounds, only_one: bool) -> list[Node]:
     text = decode(data, file_name)
     as_yaml = _Composer(text, file_name, bounds)
     try:
         json.loads(text, parse_int=str)
     except RecursionError:
-        return as_yaml.documents(
-            only_one
-        )  # `json` gives no line for too much nesting, and the composer does.
+        # `json` gives no line for too much nesting, and the composer does.
+        return as_yaml.documents(only_one)
     except json.JSONDecodeError as error:
         if not _JSON_START.match(text):
             return as_yaml.documents(only_one)
@@ -80,7 +77,7 @@ def _read(data: bytes, file_name: str, bounds: Bounds, only_one: bool) -> list[y
     return _read_json(text, file_name, bounds)
 
 
-def _read_json(text: str, file_name: str, bounds: Bounds) -> list[yaml.Node]:
+def _read_json(text: str, file_name: str, bounds: Bounds) -> list[Node]:
     # `json` gives no line numbers, and PyYAML refuses some valid JSON: an escaped emoji, some tabs, a line
     # break before a colon. So PyYAML reads an outline, in which the strings are empty, and `json` reads them.
     outline = _JSON_STRING.sub(r'""\3\2', text).replace("\t", " ")
@@ -92,11 +89,6 @@ def _read_json(text: str, file_name: str, bounds: Bounds) -> list[yaml.Node]:
     return _Composer(outline, file_name, bounds, scalar_text).documents(only_one=True)
 
 
-def line_of(item: Any) -> int:
-    """The line on which a PyYAML node or event starts."""
-    return int(item.start_mark.line) + 1
-
-
 class _Composer:
     def __init__(
         self, text: str, file_name: str, bounds: Bounds, scalar_text: Callable[[str], str] = str
@@ -106,31 +98,34 @@ class _Composer:
         self._events = yaml.parse(text, _PARSER)
         self._values = 0
         # Each anchor's node and count of values. It is added when its node ends, so no node contains itself.
-        self._anchors: dict[str | None, tuple[yaml.Node, int]] = {}
+        self._anchors: dict[str | None, tuple[Node, int]] = {}
 
-    def documents(self, only_one: bool) -> list[yaml.Node]:
+    def documents(self, only_one: bool) -> list[Node]:
         # PyYAML refuses these characters too, but it gives no line.
         if found := re.search("[\x7f-\x9f\ufffe\uffff]", self._text):
             problem = f"YAML forbids the character {found[0]!r}. Remove it"
             raise self._error(line_at(self._text, found.start()), problem)
         try:
             roots = (self._compose(event, 1) for event in self._events if isinstance(event, yaml.NodeEvent))
-            documents = list(islice((root for root in roots if root.tag != "null"), 2 if only_one else None))
+            documents = list(islice((root for root in roots if root.kind != "null"), 2 if only_one else None))
         except (yaml.YAMLError, UnicodeError) as error:
             raise self._error(*explain_yaml_error(error, self._text)) from None
         if only_one and documents[1:]:
-            raise self._error(line_of(documents[1]), "a second document starts here. Remove the --- above it")
+            raise self._error(
+                documents[1].place.line, "a second document starts here. Remove the --- above it"
+            )
         return documents
 
-    def _compose(self, event: Any, depth: int) -> yaml.Node:
-        line, values_before = line_of(event), self._values
+    def _compose(self, event: Any, depth: int) -> Node:
+        line, values_before = event.start_mark.line + 1, self._values
+        place = Place(self._file_name, line)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 problem = f"the alias {excerpt(f'*{event.anchor}')} has no finished anchor before it"
                 raise self._error(line, f"{problem}. If it is text, quote it")
             node, size = self._anchors[event.anchor]
             self._count(size, depth, line)
-            return node
+            return replace(node)
         # YAML reads the unquoted selector `!spot` as a type with no value, which would select every Node.
         if event.tag and event.tag not in _CORE_TAGS:
             problem = f"YAML reads {excerpt(event.tag)} as a type, not as text. Quote the value"
@@ -138,33 +133,39 @@ class _Composer:
         # Aliases can repeat a long text many times, so a long text counts as several values.
         self._count(1 + len(getattr(event, "value", "")) // 256, depth, line)
         if isinstance(event, yaml.ScalarEvent):
-            is_text = event.style or event.tag == "tag:yaml.org,2002:str"
-            tag = "text" if is_text else _SPECIAL_WORDS.get(event.value, "text")
-            node = yaml.ScalarNode(tag, self._scalar_text(event.value), style='"' if is_text else None)
+            is_quoted = event.style or event.tag == "tag:yaml.org,2002:str"
+            kind = "quoted" if is_quoted else _SPECIAL_WORDS.get(event.value, "plain")
+            node = Node(kind, place, self._scalar_text(event.value))
         else:
-            items = []
-            while isinstance(inner := next(self._events), yaml.NodeEvent):
-                items.append(self._compose(inner, depth + 1))
+            inner_events = takewhile(lambda each: isinstance(each, yaml.NodeEvent), self._events)
             if isinstance(event, yaml.SequenceStartEvent):
-                node = yaml.SequenceNode("list", items)
+                node = Node("list", place, children=[self._compose(each, depth + 1) for each in inner_events])
             else:
-                node = yaml.MappingNode("map", list(zip(items[::2], items[1::2], strict=True)))
-                node.flow_style = event.flow_style
-                if event.flow_style:
-                    self._refuse_missing_space(node)
-        node.start_mark, node.end_mark = event.start_mark, event.end_mark
+                entries = [self._entry(each, depth + 1, event.flow_style) for each in inner_events]
+                is_template = (
+                    event.flow_style and len(entries) == 1 and entries[0].is_scalar and not entries[0].text
+                )
+                node = Node("map", place, children=entries, is_template=is_template)
         if event.anchor:
-            self._anchors[event.anchor] = (node, self._values - values_before)
+            self._anchors[event.anchor] = (replace(node), self._values - values_before)
         return node
 
-    def _refuse_missing_space(self, node: yaml.Node) -> None:
+    def _entry(self, key_event: Any, depth: int, in_braces: bool) -> Node:
+        key = self._compose(key_event, depth)
+        event: Any = next(self._events)
         # YAML reads {team:web} as the key "team:web" with no value, which nobody means.
-        for name, value in node.value:
-            has_no_value = value.start_mark.index == value.end_mark.index
-            if has_no_value and isinstance(name, yaml.ScalarNode) and re.search("[:=]", name.value):
-                problem = f"{excerpt(name.value)}: YAML reads this as a key with no value"
-                fix = "Write key: value, with a space after the colon, or quote a template"
-                raise self._error(line_of(name), f"{problem}. {fix}")
+        if (
+            in_braces
+            and getattr(event, "value", None) == ""
+            and not event.style
+            and re.search("[:=]", key.text)
+        ):
+            problem = f"{excerpt(key.text)}: YAML reads this as a key with no value"
+            fix = "Write key: value, with a space after the colon, or quote a template"
+            raise self._error(key.place.line, f"{problem}. {fix}")
+        value = self._compose(event, depth)
+        value.key, value.place = key, key.place
+        return value
 
     def _count(self, values: int, depth: int, line: int) -> None:
         self._values += values

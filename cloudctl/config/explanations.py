@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import yaml
 
 from cloudctl.config.keys import ConfigKey
-from cloudctl.config.problems import ConfigProblem, closest, dotted, excerpt, quoted
+from cloudctl.config.problems import ConfigProblem, Place, closest, dotted, excerpt, quoted
 
 # The fix for a syntax error is that of the first pattern found in PyYAML's message.
 _SYNTAX_FIXES = {
@@ -74,10 +75,11 @@ def explain_validation(root: ConfigKey, errors: Sequence[Mapping[str, Any]]) -> 
             continue
         if not shape_fits and kind != "missing" and (is_type_error or isinstance(value, list | dict)):
             yield ConfigProblem(key.path, explain_wrong_shape(key, value))
+        elif "problem" in context:
+            yield replace(context["problem"], path=key.path)
         elif kind in _VALUE_TEXTS:
             fields = {"typed": quoted(value), "choices": str(context.get("expected")).replace("'", "")}
-            text = _VALUE_TEXTS[kind].format_map(context | fields)
-            yield ConfigProblem(key.path, text, find_fix=context.get("find_fix"))
+            yield ConfigProblem(key.path, _VALUE_TEXTS[kind].format_map(context | fields))
         else:
             yield ConfigProblem(key.path, error["msg"])
 
@@ -98,9 +100,9 @@ def explain_wrong_shape(key: ConfigKey, value: object) -> str:
     return f"expected {' or '.join(_SHAPE_WORDS[each] for each in key.input_types)}, not {found}. {fix}"
 
 
-def unknown_key(root: ConfigKey, section: ConfigKey, name: str, origin: str) -> ConfigProblem:
+def unknown_key(root: ConfigKey, section: ConfigKey, name: str, place: Place) -> ConfigProblem:
     """The problem with a name that the section does not have."""
-    return ConfigProblem((*section.path, name), "unknown key", origin, lambda: _key_fix(root, section, name))
+    return ConfigProblem((*section.path, name), "unknown key", place, lambda: _key_fix(root, section, name))
 
 
 def _key_fix(root: ConfigKey, section: ConfigKey, name: str) -> str:

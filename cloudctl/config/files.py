@@ -30,15 +30,11 @@ def read_bounded(path: Path) -> bytes:
 
 def decode(data: bytes, file_name: str) -> str:
     """The text, with no byte order mark and with line feeds. Raises ConfigError if it is not text."""
-    encoding = json.detect_encoding(data)  # PyYAML's own decoding lacks UTF-32.
-    # With no byte order mark, `json` guesses UTF-16 from a zero byte, which would garble a damaged file.
-    if encoding.endswith(("-le", "-be")):
-        raise ConfigError(f"{file_name}:1: there is a zero byte. Save the file as UTF-8 text")
     try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding).read()
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except UnicodeDecodeError as error:
         line = len(re.split("\r\n?|\n", error.object[: error.start].decode(error.encoding, "replace")))
-        problem = f"this is not {encoding.removesuffix('-sig').upper()} text. Save the file as UTF-8"
+        problem = f"this is not {error.encoding[:6].upper()} text. Save the file as UTF-8"
         raise ConfigError(f"{file_name}:{line}: {problem}") from None
     if control := re.search("[\x00-\x08\x0b\x0c\x0e-\x1f]", text):
         problem = f"there is a control character ({control[0]!r}). Remove it, and save the file as UTF-8 text"

@@ -1,9 +1,9 @@
 """How a mistake in the settings is described, whether it is in a file or in a flag."""
 
 import difflib
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from cloudctl.model.errors import ConfigError
 
@@ -15,34 +15,47 @@ _MAX_SHOWN_LENGTH = 80
 _MAX_COMPARED_LENGTH = 32
 
 
+class Place(NamedTuple):
+    """Where a setting is written. A default is written nowhere."""
+
+    file: str = ""
+    line: int = 0
+    # A flag, or a name in cloud.conf.
+    name: str = ""
+
+    def __str__(self) -> str:
+        start = f"{self.file}:{self.line}" if self.line else self.file
+        return ": ".join(filter(None, (start, self.name)))
+
+
+NOWHERE = Place()
+
+
 @dataclass(frozen=True)
 class ConfigProblem:
-    """One mistake. It prints as `origin: key: text`, and the text gives the cause and then the fix."""
+    """One mistake. It prints as `place: key: text`, and the text gives the cause and then the fix."""
 
     path: KeyPath
     text: str
-    # `file:line` or a flag. The schema cannot know it, so `Layer` fills it in.
-    origin: str = ""
+    # The schema cannot know it, so `Layer` fills it in.
+    place: Place = NOWHERE
     # A fix that takes a search is given apart from the text, so that only problems that are shown pay for it.
     find_fix: Callable[[], str] | None = field(default=None, compare=False)
+    # The other keys of a conflict. If `path` was left at its default, the place is that of one of these.
+    other_keys: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         text = f"{self.text}. {self.find_fix()}" if self.find_fix else self.text
-        return ": ".join(part for part in (self.origin, dotted(self.path), text) if part)
+        return ": ".join(part for part in (str(self.place), dotted(self.path), text) if part)
 
 
 def refusal(problems: Iterable[ConfigProblem]) -> ConfigError:
     """One error with a line for each problem, in the order of files and lines."""
-    distinct = sorted(dict.fromkeys(problems), key=_place)
+    distinct = sorted(dict.fromkeys(problems), key=lambda each: (each.place.file, each.place.line))
     lines = list(map(str, distinct[:_MAX_SHOWN_PROBLEMS]))
     if len(distinct) > len(lines):
         lines.append(f"and {len(distinct) - len(lines)} more")
     return ConfigError("\n".join(lines))
-
-
-def _place(problem: ConfigProblem) -> tuple[str, int]:
-    found = re.match(r"(.*?):([0-9]{1,9})(?::|$)", problem.origin)
-    return (found[1], int(found[2])) if found else ("", 0)
 
 
 def dotted(path: KeyPath) -> str:

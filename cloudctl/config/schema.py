@@ -111,6 +111,7 @@ class LeaderElectionConfig(Section):
                     (short_key,),
                     f"{format_duration(short)} is not shorter than {long_key} ({format_duration(long)}), "
                     f"so {danger}. Lower {short_key} or raise {long_key}",
+                    other_keys=(long_key,),
                 )
 
 

@@ -55,7 +55,7 @@ class Section(BaseModel):
                         "type": "value_error",
                         "loc": each.path,
                         "input": None,
-                        "ctx": {"error": each.text, "find_fix": each.find_fix},
+                        "ctx": {"error": each.text, "problem": each},
                     }
                     for each in conflicts
                 ],

@@ -156,4 +156,5 @@ def too_many_keys(wanted_keys: Collection[str], named_by: str) -> ConfigProblem 
         (),
         f"{named_by} name {len(wanted_keys)} tag keys, but EC2 has room for {room} beside the ownership "
         f"marker. Remove {len(wanted_keys) - room}",
+        other_keys=("rules", "tags", "fromLabels", "fromAnnotations"),
     )

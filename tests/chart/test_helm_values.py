@@ -143,6 +143,21 @@ def test_a_key_that_helm_would_change_unnoticed_is_refused(write, rendered, key,
 
 
 @pytest.mark.parametrize(
+    "texts",
+    [
+        [tagging("tags: {0042: a}"), tagging("tags: {'0042': b}")],
+        [tagging("tags: {<<: {0042: a}, '0042': b}")],
+    ],
+    ids=["in a later file", "below a merge"],
+)
+def test_a_quoted_key_does_not_hide_one_that_helm_would_change(write, rendered, texts):
+    paths = write(*texts)
+    assert rendered(paths).tagging.tags == {"34": "a", "0042": "b"}
+    with pytest.raises(ConfigError, match="Helm reads this key as 34"):
+        load_values(paths)
+
+
+@pytest.mark.parametrize(
     ("texts", "message"),
     [
         (["config: {}\nconfig: {}"], "1.yaml:2: config: this key is already set on line 1"),

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from cloudctl.config.files import decode
 from cloudctl.config.layers import Layer
-from cloudctl.config.problems import closest, excerpt, quoted
+from cloudctl.config.problems import Place, closest, excerpt, quoted
 from cloudctl.config.upstream.gcfg import ConfEntry, read_entries
 
 _KEY_OF_ENTRY = {
@@ -102,9 +102,9 @@ class CloudConfReader:
         given = {key: entry for key, entry in self._global.items() if _text(entry)}
         for key, entry in given.items():
             if key in _KEY_OF_ENTRY:
-                self.layer.set(_KEY_OF_ENTRY[key], _text(entry), self._origin(entry))
+                self.layer.set(_KEY_OF_ENTRY[key], _text(entry), self._place(entry))
         if self._families:
-            self.layer.set("initialization.nodeIPFamilies", self._families, self._file_name)
+            self.layer.set("initialization.nodeIPFamilies", self._families, Place(self._file_name))
 
         tag, cluster_id = given.get("KubernetesClusterTag"), given.get("KubernetesClusterID")
         if tag and cluster_id and _text(tag) != _text(cluster_id):
@@ -118,7 +118,7 @@ class CloudConfReader:
                 return
             if "Region" in given and _text(given["Region"]) != region[0]:
                 self._warn(given["Region"], f"as upstream, Zone wins, and gives {region[0]}")
-            self.layer.set("aws.region", region[0], self._origin(zone))
+            self.layer.set("aws.region", region[0], self._place(zone))
 
     def _read_overrides(self, region: str) -> None:
         chosen: dict[str, _Entries] = {}
@@ -142,21 +142,21 @@ class CloudConfReader:
                 chosen[service] = override
         for service, override in chosen.items():
             url = override["URL"]
-            self.layer.set(f"aws.serviceEndpoints.{service}", _text(url), self._origin(url))
+            self.layer.set(f"aws.serviceEndpoints.{service}", _text(url), self._place(url))
             if not region:
                 self.notes.append(
-                    f"{self._origin(url)}: no region is set, so this URL is used even outside "
+                    f"{self._place(url)}: no region is set, so this URL is used even outside "
                     f"{quoted(_text(override['Region']))}. Set Region in [Global]"
                 )
 
-    def _origin(self, entry: ConfEntry) -> str:
-        return f"{self._file_name}:{entry.line}: {excerpt(entry.name)}"
+    def _place(self, entry: ConfEntry) -> Place:
+        return Place(self._file_name, entry.line, excerpt(entry.name))
 
     def _warn(self, entry: ConfEntry, reason: str) -> None:
-        self.warnings.append(f"{self._origin(entry)} has no effect: {reason}")
+        self.warnings.append(f"{self._place(entry)} has no effect: {reason}")
 
     def _refuse(self, entry: ConfEntry, text: str) -> None:
-        self.layer.refuse(self._origin(entry), text)
+        self.layer.refuse(self._place(entry), text)
 
 
 def _text(entry: ConfEntry | None) -> str:

@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from cloudctl.config.problems import ConfigProblem, closest, excerpt, quoted, refusal
+from cloudctl.config.problems import NOWHERE, ConfigProblem, Place, closest, excerpt, quoted, refusal
 from cloudctl.config.upstream.known_flags import BOOLEANS, KNOWN
 
 # Each flag's values, in the order given.
@@ -17,7 +17,7 @@ FALSE_WORDS = ("0", "f", "F", "false", "False", "FALSE")
 _OWN_FLAGS = ("config", "context", "dry-run", "help")
 
 
-def parse_flags(arguments: Sequence[str]) -> Flags:
+def parse_flags(arguments: Sequence[str], place: Place = NOWHERE) -> Flags:
     flags: Flags = {}
     problems = []
     rest = deque(argument for argument in arguments if argument != "--")
@@ -27,7 +27,8 @@ def parse_flags(arguments: Sequence[str]) -> Flags:
             name, value = _take_flag(argument, rest)
             flags.setdefault(name, []).append(value)
         except ValueError as error:
-            problems.append(ConfigProblem((), str(error), excerpt(argument.partition("=")[0])))
+            flag = excerpt(argument.partition("=")[0])
+            problems.append(ConfigProblem((), str(error), place._replace(name=flag)))
     if problems:
         raise refusal(problems)
     return flags

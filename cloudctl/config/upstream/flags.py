@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 from cloudctl.config.layers import Layer, Setting
-from cloudctl.config.problems import closest, quoted
+from cloudctl.config.problems import Place, closest, quoted
 from cloudctl.config.schema import MetricsConfig
 from cloudctl.config.upstream.command_line import TRUE_WORDS, Flags, split_list, split_pairs
 from cloudctl.config.upstream.known_flags import NO_EFFECT
@@ -62,12 +62,12 @@ class FlagReader:
             try:
                 self._read(name, values)
             except ValueError as error:
-                self.layer.refuse(f"--{name}", str(error))
+                self.layer.refuse(Place(name=f"--{name}"), str(error))
         if "controllers" not in flags:
             self._warn_of_star("--controllers is * by default", list(_UPSTREAM_ONLY))
 
     def _read(self, name: str, values: list[str]) -> None:
-        flag, last = f"--{name}", values[-1]
+        flag, last = Place(name=f"--{name}"), values[-1]
         match name:
             case "cloud-provider" if last not in ("", "aws"):
                 raise ValueError(f"cloudctl is not the provider {quoted(last)}. Write --cloud-provider=aws")
@@ -126,7 +126,7 @@ class FlagReader:
         star = "*" in items
         for controller, on_with_star in _ON_WITH_STAR.items():
             enabled = named.get(controller, star and on_with_star)
-            self.layer.set(f"{controller}.enabled", enabled, "--controllers")
+            self.layer.set(f"{controller}.enabled", enabled, Place(name="--controllers"))
         if star:
             self._warn_of_star("--controllers has *", [name for name in _UPSTREAM_ONLY if name not in named])
 

@@ -64,13 +64,13 @@ def _import_manifest(path: Path, replacements: Flags) -> Imported:
     container = upstream_container(path)
     flags = container_flags(container, replacements)
     notes = [
-        f"{container.origin}: the variable {excerpt(name)} is not imported. If cloudctl needs it, add it "
+        f"{container.place}: the variable {excerpt(name)} is not imported. If cloudctl needs it, add it "
         "to the chart's extraEnv"
         for name, _ in container.env
         if name.startswith("AWS_")
     ]
     if not flags:
-        notes.append(f"{container.origin}: the container has no flags, so these are upstream's defaults")
+        notes.append(f"{container.place}: the container has no flags, so these are upstream's defaults")
     return _import_flags(flags, notes)
 
 

@@ -1,14 +1,14 @@
 """Finds upstream's container in a file of Kubernetes manifests."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from cloudctl.config.document import read_documents
 from cloudctl.config.files import read_bounded
-from cloudctl.config.go_yaml import Value
-from cloudctl.config.problems import excerpt
+from cloudctl.config.nodes import Node
+from cloudctl.config.problems import Place, excerpt
 from cloudctl.model.errors import ConfigError
 
 _UPSTREAMS_NAME = re.compile("cloud-controller-manager|cloud-provider-aws")
@@ -16,7 +16,7 @@ _UPSTREAMS_NAME = re.compile("cloud-controller-manager|cloud-provider-aws")
 
 @dataclass(frozen=True)
 class Container:
-    origin: str
+    place: Place
     name: str
     image: str
     # `command` and then `args`, as written.
@@ -36,7 +36,7 @@ _SIGNS: tuple[Callable[[Container], object], ...] = (
 def upstream_container(path: Path) -> Container:
     """Raises ConfigError unless the file has one, or several that are run alike."""
     documents = read_documents(read_bounded(path), str(path))
-    containers = [each for root in documents for each in _containers(Value(root, str(path)))]
+    containers = [each for root in documents for each in _containers(root)]
     if not containers:
         raise ConfigError(
             f"{path}: there is no DaemonSet, Deployment or Pod with containers in it. Give what "
@@ -59,38 +59,45 @@ def upstream_container(path: Path) -> Container:
 
 
 def _listed(containers: list[Container]) -> str:
-    shown = [f"{excerpt(each.name)} (line {each.origin.rpartition(':')[2]})" for each in containers[:5]]
+    shown = [f"{excerpt(each.name)} (line {each.place.line})" for each in containers[:5]]
     return ", ".join(shown) + (f" and {len(containers) - 5} more" if len(containers) > 5 else "")
 
 
-def _containers(manifest: Value) -> Iterator[Container]:
+def _containers(manifest: Node) -> Iterator[Container]:
     # The API's own lists leave out each item's kind, so objects are told by their shape.
-    for item in (manifest.at("items") or manifest).items():
+    for item in (_at(manifest, "items") or manifest).items:
         yield from _containers(item)
-    pod = manifest.at("spec", "template") or manifest
-    for container in _list(pod.at("spec"), "containers"):
+    pod = _at(manifest, "spec", "template") or manifest
+    for container in _list(_at(pod, "spec"), "containers"):
         variables = _list(container, "env")
         yield Container(
-            container.origin,
-            _text(container.at("name")),
-            _text(container.at("image")),
+            container.place,
+            _text(_at(container, "name")),
+            _text(_at(container, "image")),
             tuple(_text(word) for key in ("command", "args") for word in _list(container, key)),
             tuple(
-                (_text(each.at("name")), None if each.at("valueFrom") else _text(each.at("value")))
+                (_text(_at(each, "name")), None if _at(each, "valueFrom") else _text(_at(each, "value")))
                 for each in variables
             ),
         )
 
 
-def _list(parent: Value | None, key: str) -> list[Value]:
-    if not parent or not (value := parent.at(key)):
+def _at(node: Node | None, *path: str) -> Node | None:
+    """What these keys lead to; None if one is absent or null."""
+    for name in path:
+        node = node and node.entries(as_go=True).get(name)
+    return node if node and node.kind != "null" else None
+
+
+def _list(parent: Node | None, key: str) -> Sequence[Node]:
+    if not (value := _at(parent, key)):
         return []
-    if not value.is_list:
-        raise ConfigError(f"{value.origin}: {key}: expected a list. Start each item with a dash and a space")
-    return value.items()
+    if value.kind != "list":
+        raise ConfigError(f"{value.place}: {key}: expected a list. Start each item with a dash and a space")
+    return value.items
 
 
-def _text(value: Value | None) -> str:
-    if value and (value.is_map or value.is_list):
-        raise ConfigError(f"{value.origin}: expected a single value. Quote it, or render the template first")
-    return str(value.node.value) if value else ""
+def _text(value: Node | None) -> str:
+    if value and not value.is_scalar:
+        raise ConfigError(f"{value.place}: expected a single value. Quote it, or render the template first")
+    return value.text if value else ""

@@ -63,8 +63,7 @@ class Cloud(ScratchEc2):
         self.clear_calls()
         self.read.clear()
         self.tagged_at.clear()
-        if self._buckets:
-            self._buckets.refill()
+        self.buckets.refill()
 
     def calls_between(self, start: float, end: float) -> list[RecordedCall]:
         return [call for call in self.calls if start <= call.at < end and not call.is_sts]

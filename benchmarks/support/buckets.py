@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 
 from cloudctl.sandbox.ec2.query import Query
 
@@ -18,6 +19,7 @@ _UNFILTERED_DESCRIBE = (50, 10)
 
 class TokenBuckets:
     def __init__(self) -> None:
+        self.clock: Callable[[], float] = time.monotonic
         self._lock = threading.Lock()
         self._levels: dict[tuple[str, int], tuple[float, float]] = {}
 
@@ -33,7 +35,7 @@ class TokenBuckets:
         else:
             return True
         with self._lock:
-            now = time.monotonic()
+            now = self.clock()
             tokens, then = self._levels.get((query.action, burst), (burst, now))
             tokens = min(burst, tokens + (now - then) * rate)
             self._levels[query.action, burst] = (tokens - 1 if tokens >= 1 else tokens, now)

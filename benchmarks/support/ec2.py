@@ -46,9 +46,9 @@ class ScratchEc2(Ec2Server):
         self.latency = latency
         # Added for each instance that a DescribeInstances call returns.
         self.latency_per_instance = 0.0
-        self._buckets = TokenBuckets()
+        self.buckets = TokenBuckets()
         if token_buckets:
-            self._front = _LimitedFront(self, self._neighbours, self._buckets)
+            self._front = _LimitedFront(self, self._neighbours, self.buckets)
         elif backend == "bare":
             self._front = _BareFront(self, self._neighbours)
 
@@ -65,7 +65,7 @@ class ScratchEc2(Ec2Server):
             self.state_reasons.clear()
             self.impaired.clear()
         self.clear_calls()
-        self._buckets.refill()
+        self.buckets.refill()
 
     def writes(self) -> list[RecordedCall]:
         """The writes that were attempted, whether or not they succeeded."""

@@ -1,14 +1,15 @@
 """`import FILE`"""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
+from cloudctl.cli import main
 from cloudctl.config.upstream import import_config
 from cloudctl.model.errors import ConfigError
-from tests.compatibility.facts import cloudctl
 
 PROGRAM = "/bin/aws-cloud-controller-manager"
 FLAGS = ["--cloud-provider=aws", "--controllers", "tagging", "--tags=team=0042", "--cluster-cidr=10.0.0.0/8"]
@@ -39,6 +40,19 @@ def save(tmp_path, monkeypatch):
         return name
 
     return save
+
+
+@pytest.fixture
+def run_import(monkeypatch, capsys):
+    """The exit status, stdout and stderr."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["cloudctl", "import", *arguments])
+        with pytest.raises(SystemExit) as exit_:
+            main()
+        return exit_.value.code, *capsys.readouterr()
+
+    return run
 
 
 def tags(*arguments):
@@ -115,10 +129,11 @@ def test_what_is_not_a_flag_gets_a_note(save):
 
 
 @pytest.mark.parametrize("arguments", [["no-such-file.yaml"], ["no-such-file"], ["no-such.json", "--v=2"]])
-def test_a_missing_file_exits_2(arguments):
-    result = cloudctl("import", *arguments)
-    assert (result.returncode, result.stdout) == (2, "")
-    assert f"{arguments[0]}: there is no such file" in result.stderr
+def test_a_missing_file_exits_2(run_import, arguments):
+    status, out, errors = run_import(*arguments)
+    assert status == 2
+    assert out == ""
+    assert f"{arguments[0]}: there is no such file" in errors
 
 
 def test_a_pasted_command_may_start_with_any_program():
@@ -128,9 +143,9 @@ def test_a_pasted_command_may_start_with_any_program():
     assert renamed.notes == ["/no/such/ccm is taken for the program's name, and is not read"]
 
 
-def test_an_override_that_is_kept_is_not_called_left_out(save):
+def test_an_override_that_is_kept_is_not_called_left_out(save, run_import):
     save('[ServiceOverride "a"]\nService=ec2\nRegion=us-east-1\nURL=https://a.example', name="cloud.conf")
-    result = cloudctl("import", "--controllers=tagging", "--cloud-config=cloud.conf")
-    assert yaml.safe_load(result.stdout)["aws"]["serviceEndpoints"] == {"ec2": "https://a.example"}
-    assert result.stderr.startswith("note: cloud.conf:4: URL: no region is set")
-    assert "left out" not in result.stderr
+    _, out, errors = run_import("--controllers=tagging", "--cloud-config=cloud.conf")
+    assert yaml.safe_load(out)["aws"]["serviceEndpoints"] == {"ec2": "https://a.example"}
+    assert errors.startswith("note: cloud.conf:4: URL: no region is set")
+    assert "left out" not in errors

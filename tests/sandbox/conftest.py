@@ -1,5 +1,5 @@
-import os
 from contextlib import contextmanager
+from functools import cache
 
 import boto3
 import pytest
@@ -9,38 +9,24 @@ from botocore.exceptions import ClientError
 from benchmarks.support.ec2 import ScratchEc2
 from tests.support.reacting import reacting  # noqa: F401
 
-
-@pytest.fixture(autouse=True)
-def _no_real_aws(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
-
-
-@pytest.fixture(scope="session")
-def _sessions():
-    """Holds one boto3 session, since each loads EC2's large model anew."""
-    return []
+_session = cache(boto3.Session)  # each loads EC2's large model anew
 
 
 @pytest.fixture
-def connect(_sessions, _no_real_aws):
-    if not _sessions:
-        _sessions.append(boto3.Session())
+def connect():
+    return _client
 
-    def connect(server, service="ec2", *, url=None, region=None, timeout=30, access_key="sandbox"):
-        return _sessions[0].client(
-            service,
-            endpoint_url=url or server.url,
-            region_name=region or server.region,
-            aws_access_key_id=access_key,
-            aws_secret_access_key="sandbox",
-            config=Config(retries={"total_max_attempts": 1}, read_timeout=timeout),
-        )
 
-    return connect
+@cache  # making one costs more than most tests
+def _client(server, service="ec2", *, url=None, region=None, timeout=30, access_key="sandbox"):
+    return _session().client(
+        service,
+        endpoint_url=url or server.url,
+        region_name=region or server.region,
+        aws_access_key_id=access_key,
+        aws_secret_access_key="sandbox",
+        config=Config(retries={"total_max_attempts": 1}, read_timeout=timeout),
+    )
 
 
 @pytest.fixture(scope="module", params=["moto", "fast"])

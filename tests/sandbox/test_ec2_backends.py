@@ -1,7 +1,5 @@
 """What only one backend, or one option of the server, does."""
 
-import time
-
 import pytest
 import urllib3
 
@@ -78,12 +76,21 @@ def test_fast_answers_are_of_a_realistic_size():
 
 
 def test_a_token_bucket_empties_and_refills(connect, refused):
-    with ScratchEc2("fast", token_buckets=True, latency=0.02) as server:
+    with ScratchEc2("fast", token_buckets=True) as server:
         client = connect(server)
+        server.buckets.clock = lambda: 0
         client.describe_instance_topology()
+        server.buckets.clock = lambda: 0.9
         with refused("RequestLimitExceeded"):
             client.describe_instance_topology()
         client.describe_tags()
-        time.sleep(1)
+        server.buckets.clock = lambda: 1.1
         client.describe_instance_topology()
-        assert server.calls[1].at - server.calls[0].at >= 0.02
+
+
+def test_latency_holds_each_call(connect):
+    with ScratchEc2("fast", latency=0.02) as server:
+        client = connect(server)
+        client.describe_tags()
+        client.describe_tags()
+    assert server.calls[1].at - server.calls[0].at >= 0.02

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from botocore.exceptions import ConnectionClosedError, ReadTimeoutError
 
+from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.ec2 import DropCall
 
 NOT_FOUND = "InvalidInstanceID.NotFound"
@@ -127,13 +128,10 @@ def test_a_hung_call_blocks_no_other_and_lands_when_cleared(server, client, conn
     server.faults.hang("CreateTags", seconds=60)
     with pytest.raises(ReadTimeoutError):
         connect(server, timeout=0.2).create_tags(Resources=ids, Tags=TAG)
+    wait_for(lambda: server.count("CreateTags"), "the call to arrive")
     assert not client.describe_tags()["Tags"]
     server.faults.clear()
-    for _ in range(500):
-        time.sleep(0.01)
-        if server.tags(ids[0]):
-            break
-    assert server.tags(ids[0]) == {"team": "a"}
+    assert wait_for(lambda: server.tags(ids[0]), "the call to land", timeout=30) == {"team": "a"}
 
 
 def test_empty_answers(server, client):

@@ -13,15 +13,9 @@ from benchmarks.support.audit import AuditedControlPlane
 from benchmarks.support.cluster import ScratchCluster
 from benchmarks.support.proxy import TcpProxy
 from cloudctl.sandbox.cluster import ClusterError
+from cloudctl.sandbox.daemon_process import wait_for
 
 LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases"
-
-
-def eventually(check):
-    deadline = time.monotonic() + 15
-    while not (result := check()) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return result
 
 
 def is_running(pid):
@@ -106,7 +100,7 @@ def test_clear_removes_what_tests_leave(admin):
         {"metadata": {"name": "p", "finalizers": ["example.com/hold"]}, "spec": spec},
     )
     assert (len(admin.events("held")), admin.events("other")) == (1, [])
-    assert eventually(lambda: len(admin.request("GET", LEASES)["items"]) == 2)
+    wait_for(lambda: len(admin.request("GET", LEASES)["items"]) == 2, "the API server's own Lease")
 
     admin.clear()
     assert admin.nodes() == admin.events() == admin.request("GET", f"{default}/pods")["items"] == []
@@ -120,13 +114,11 @@ def test_rbac_is_on_and_the_audit_log_tells_who_asked(plane, admin):
     assert get(plane, admin.service_account_token("default", "nobody"), "/api/v1/nodes").status == 403
     assert get(plane, plane.daemon_token, "/api/v1/nodes/absent/status").status == 404
 
-    (request,) = eventually(lambda: [r for r in plane.requests("cloudctl") if r.name == "absent"])
-    assert (request.verb, request.resource, request.subresource, request.code) == (
-        "get",
-        "nodes",
-        "status",
-        404,
-    )
+    (request,) = wait_for(lambda: [r for r in plane.requests("cloudctl") if r.name == "absent"], "the log")
+    assert request.verb == "get"
+    assert request.resource == "nodes"
+    assert request.subresource == "status"
+    assert request.code == 404
     assert started <= request.received <= time.time()
     assert {r.user for r in plane.requests()} == {"cloudctl", "system:serviceaccount:default:nobody"}
 
@@ -149,13 +141,14 @@ def test_a_restart_keeps_the_port_and_the_data_despite_an_open_watch(plane, admi
 
 def test_children_die_when_their_parent_is_killed(tmp_path):
     script = (
-        "import sys; from cloudctl.sandbox.control_plane import ControlPlane\n"
-        "with ControlPlane() as plane: print(*plane.pids.values(), flush=True); sys.stdin.read()"
+        "import pathlib, shutil, sys; from cloudctl.sandbox.process import Child\n"
+        "print(Child([shutil.which('sleep'), '600'], pathlib.Path(sys.argv[1])).pid, flush=True)\n"
+        "sys.stdin.read()"
     )
-    environment = os.environ | {"TMPDIR": str(tmp_path)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", script], env=environment, **pipes) as parent:
-        pids = [int(pid) for pid in parent.stdout.readline().split()]
-        assert [is_running(pid) for pid in pids] == [True, True]
+    with subprocess.Popen([sys.executable, "-c", script, tmp_path / "log"], **pipes) as parent:
+        pid = int(parent.stdout.readline())
+        wait_for(lambda: Path(f"/proc/{pid}/comm").read_text() == "sleep\n", "the program to start")
         parent.send_signal(signal.SIGKILL)
-    assert eventually(lambda: not any(map(is_running, pids)))
+        parent.wait()
+    wait_for(lambda: not is_running(pid), "the child to die")

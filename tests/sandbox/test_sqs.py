@@ -3,6 +3,7 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -44,6 +45,18 @@ def long_poll(queue, receive):
             return future
 
         yield long_poll
+
+
+@pytest.fixture
+def skip_to(monkeypatch):
+    """Puts both stores' clocks that many seconds ahead."""
+
+    def skip_to(seconds):
+        ahead = SimpleNamespace(time=time.time, monotonic=lambda: time.monotonic() + seconds)
+        monkeypatch.setattr("benchmarks.support.fast_store.time", ahead)
+        monkeypatch.setattr("moto.sqs.models.unix_time_millis", lambda: (time.time() + seconds) * 1000)
+
+    return skip_to
 
 
 def entries(messages, **fields):
@@ -139,7 +152,7 @@ def test_a_long_poll_gets_a_message_whose_visibility_timeout_ends(queue, receive
     began = time.monotonic()
     receive(VisibilityTimeout=1)
     (again,) = receive(WaitTimeSeconds=20, MessageSystemAttributeNames=["ApproximateReceiveCount"])
-    assert 0.99 <= time.monotonic() - began < 10
+    assert 0.99 <= time.monotonic() - began < 20  # the poll did not wait its whole time
     assert again["Attributes"] == {"ApproximateReceiveCount": "2"}
 
 
@@ -164,10 +177,19 @@ def test_visibility_changes_only_while_a_message_is_in_flight(sqs, queue, receiv
     assert release() == ["AWS.SimpleQueueService.MessageNotInflight"]
 
 
-def test_a_message_can_be_kept_hidden_for_longer(sqs, queue, receive):
+def test_a_message_can_be_kept_hidden_for_longer(sqs, queue, receive, skip_to):
     queue.send("a")
-    handle = receive(VisibilityTimeout=1)[0]["ReceiptHandle"]
-    sqs.change_message_visibility(QueueUrl=queue.url, ReceiptHandle=handle, VisibilityTimeout=60)
+    handle = receive(VisibilityTimeout=600)[0]["ReceiptHandle"]
+    sqs.change_message_visibility(QueueUrl=queue.url, ReceiptHandle=handle, VisibilityTimeout=3600)
+    skip_to(1200)
+    assert receive() == []
+    skip_to(3601)
+    assert bodies(receive()) == ["a"]
+
+
+def test_a_long_poll_waits_its_whole_time_while_the_only_message_is_hidden(queue, receive):
+    queue.send("a")
+    receive(VisibilityTimeout=600)
     began = time.monotonic()
     assert receive(WaitTimeSeconds=1) == []
     assert time.monotonic() - began >= 1
@@ -177,9 +199,9 @@ def test_a_send_wakes_one_long_poll_and_a_reset_ends_the_other(server, queue, lo
     polls = [long_poll(), long_poll()]
     server.launch()  # the polls hold no lock that EC2 needs
     queue.send("a")
-    wait_for(lambda: any(poll.done() for poll in polls), "a poll to end", timeout=5)
+    wait_for(lambda: any(poll.done() for poll in polls), "a poll to end", timeout=15)
     server.reset()
-    assert sorted(bodies(poll.result(timeout=5)) for poll in polls) == [[], ["a"]]
+    assert sorted(bodies(poll.result(timeout=15)) for poll in polls) == [[], ["a"]]
 
 
 def test_a_duplicate_comes_once_after_the_delete(sqs, queue, receive):

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from cloudctl.aws.batches import RefusedResources
 from cloudctl.aws.errors import DRY_RUN_ALLOWED
-from cloudctl.aws.instance_records import MAINTENANCE
-from cloudctl.aws.listings import LISTINGS, RECORDS
+from cloudctl.aws.listings import RECORDS
+from cloudctl.aws.service_model import ACTIONS
 from cloudctl.aws.session import AwsSession
 from cloudctl.model.errors import ApiError, Invalid, Unavailable
 from cloudctl.model.instance import Health, Instance, Kind, ScheduledEvent, Volume
@@ -37,6 +37,13 @@ RESOURCE_TYPES: dict[Kind, str] = {
     "networkInterface": "network-interface",
 }
 LIVE_STATES = ("pending", "running", "stopping", "stopped")
+MAINTENANCE = (
+    "instance-reboot",
+    "instance-retirement",
+    "instance-stop",
+    "system-maintenance",
+    "system-reboot",
+)
 
 
 def _some(values: Collection[str]) -> list[str]:
@@ -48,6 +55,26 @@ def _some(values: Collection[str]) -> list[str]:
 
 def _filter(name: str, values: Collection[str]) -> dict[str, Any]:
     return {"Name": name, "Values": [re.sub(r"([*?\\])", r"\\\1", value) for value in _some(values)]}
+
+
+def _required(item: Mapping[str, Any], name: str) -> str:
+    if not item.get(name):
+        raise Unavailable(f"an item in EC2's answer has no {name}")
+    return str(item[name])
+
+
+def _health_of(status: Mapping[str, Any]) -> Health:
+    events = (
+        ScheduledEvent(each["Code"], f"{start:%Y-%m-%dT%H:%MZ}", start.timestamp())
+        if (start := each.get("NotBefore"))
+        else ScheduledEvent(each["Code"], "an unknown time")
+        for each in status.get("Events", ())
+        # Finished events stay listed for a week.
+        if each.get("Code") in MAINTENANCE
+        and not each.get("Description", "").startswith(("[Completed]", "[Canceled]"))
+    )
+    checks = (status.get(each, {}).get("Status", "") for each in ("SystemStatus", "InstanceStatus"))
+    return Health(min(events, key=lambda each: each.starts or 0.0, default=None), *checks)
 
 
 def unreadable(stateless: Instance) -> Unavailable:
@@ -65,7 +92,8 @@ class Ec2:
         self._paces_small_reads = False
         self._read_limiters = {
             (action, share): RateLimiter(share * READS_PER_SECOND, share * READ_BURST, clock)
-            for action in LISTINGS
+            for action in ACTIONS
+            if action.startswith("Describe")
             for share in (1, 2)
         }
         self.suspects: defaultdict[str, RefusedResources] = defaultdict(
@@ -127,12 +155,17 @@ class Ec2:
     def resources_with_key(self, key: str, kinds: Collection[Kind]) -> dict[str, Kind]:
         kind_of = {RESOURCE_TYPES[kind]: kind for kind in kinds}
         filters = [_filter("key", [key]), _filter("resource-type", kind_of)]
-        tagged = self._list("DescribeTags", Filters=filters, MaxResults=1000)
-        return {resource_id: kind_of[kind] for resource_id, kind in tagged if kind in kind_of}
+        tagged = self._list("DescribeTags", "Tags", Filters=filters, MaxResults=1000)
+        return {
+            _required(each, "ResourceId"): kind
+            for each in tagged
+            if (kind := kind_of.get(_required(each, "ResourceType")))
+        }
 
     def topology(self, ids: Collection[str]) -> dict[str, tuple[str, ...]]:
         """The network nodes above each instance that has any, from the top down."""
-        return dict(self._list("DescribeInstanceTopology", InstanceIds=_some(ids)))
+        listed = self._list("DescribeInstanceTopology", "Instances", InstanceIds=_some(ids))
+        return {_required(each, "InstanceId"): tuple(each.get("NetworkNodes", ())) for each in listed}
 
     def health(self, ids: Collection[str]) -> dict[str, Health]:
         """One that EC2 leaves out of its answer is left out here too."""
@@ -192,13 +225,15 @@ class Ec2:
         return self._health(Filters=[_filter(field, values)], MaxResults=1000, IncludeManagedResources=True)
 
     def _health(self, **request: Any) -> dict[str, Health]:
-        return dict(self._list("DescribeInstanceStatus", **request))
+        listed = self._list("DescribeInstanceStatus", "InstanceStatuses", **request)
+        return {_required(each, "InstanceId"): _health_of(each) for each in listed}
 
-    def _list(self, action: str, **request: Any) -> Iterator[Any]:
+    def _list(self, action: str, field: str = RECORDS, /, **request: Any) -> Iterator[Any]:
         tokens: set[str] = set()
         while len(tokens) < MAX_PAGES:
             page = self._read(action, request)
-            yield from page[RECORDS]
+            # Absence can count as missing, so an answer that was not decoded must not pass for empty.
+            yield from page[field] if field == RECORDS else page.get(field, ())
             # Even an empty page may have a successor.
             if not (token := page.get("NextToken")):
                 return

@@ -7,16 +7,8 @@ from xml.etree.ElementTree import Element
 from botocore.parsers import ResponseParserError
 from botocore.utils import parse_timestamp
 
-from cloudctl.model.instance import Health, Instance, Interface, ScheduledEvent, Volume
+from cloudctl.model.instance import Instance, Interface, Volume
 from cloudctl.runtime.memory import shared
-
-MAINTENANCE = (
-    "instance-reboot",
-    "instance-retirement",
-    "instance-stop",
-    "system-maintenance",
-    "system-reboot",
-)
 
 _EMPTY = Element("empty")
 
@@ -71,29 +63,6 @@ def volume_of(item: Element) -> Volume:
 
 def interface_tags_of(item: Element) -> tuple[str, dict[str, str]]:
     return _required(item, "networkInterfaceId"), _tags_of(item)
-
-
-def tagged_resource_of(item: Element) -> tuple[str, str]:
-    return _required(item, "resourceId"), _required(item, "resourceType")
-
-
-def topology_of(item: Element) -> tuple[str, tuple[str, ...]]:
-    return _required(item, "instanceId"), tuple(each.text or "" for each in _part(item, "networkNodeSet"))
-
-
-def health_of(item: Element) -> tuple[str, Health]:
-    events = (
-        ScheduledEvent(code, f"{start:%Y-%m-%dT%H:%MZ}", start.timestamp())
-        if (start := _time(each, "notBefore"))
-        else ScheduledEvent(code, "an unknown time")
-        for each in _part(item, "eventsSet")
-        # Finished events stay listed for a week.
-        if (code := each.findtext("code", "")) in MAINTENANCE
-        and not each.findtext("description", "").startswith(("[Completed]", "[Canceled]"))
-    )
-    checks = (_part(item, each).findtext("status", "") for each in ("systemStatus", "instanceStatus"))
-    earliest = min(events, key=lambda each: each.starts or 0.0, default=None)
-    return _required(item, "instanceId"), Health(earliest, *checks)
 
 
 def _interface_of(item: Element) -> Interface:

@@ -1,8 +1,8 @@
-"""Decodes the answers to EC2's Describe calls as they arrive, in place of botocore.
+"""Decodes EC2's largest answers as they arrive, in place of botocore.
 
-botocore holds a whole answer three times over: as bytes, as a tree and as dicts. Here each item becomes a
-record as soon as it has arrived. botocore is then given the rest: the request ID and the next page's token.
-It also reads every error.
+botocore takes about ten times as long, and holds a whole answer three times over: as bytes, as a tree and
+as dicts. Here each item becomes a record as soon as it has arrived. botocore is then given the rest: the
+request ID and the next page's token. It also reads every error.
 """
 
 import re
@@ -38,18 +38,16 @@ class Listing(NamedTuple):
     is_required: bool = False
 
 
+# Tagging reads these for the whole fleet. All other answers are small, and botocore reads them.
 LISTINGS = {
     "DescribeInstances": Listing("reservationSet", records.instances_of, is_required=True),
-    "DescribeInstanceStatus": Listing("instanceStatusSet", records.health_of),
-    "DescribeInstanceTopology": Listing("instanceSet", records.topology_of),
     "DescribeNetworkInterfaces": Listing("networkInterfaceSet", records.interface_tags_of),
-    "DescribeTags": Listing("tagSet", records.tagged_resource_of),
     "DescribeVolumes": Listing("volumeSet", records.volume_of),
 }
 
 
 def decode_listings(client: Any) -> None:
-    """Makes this EC2 client's Describe calls answer with `RECORDS`."""
+    """Makes this EC2 client's calls in `LISTINGS` answer with `RECORDS`."""
     for action in LISTINGS:
         client.meta.service_model.operation_model(action).has_streaming_output = True
         client.meta.events.register(f"before-parse.ec2.{action}", _before_parse)

@@ -1,4 +1,4 @@
-"""Cuts botocore's description of EC2 down to what we call, which saves loading 700 other actions."""
+"""Cuts botocore's description of EC2 down to what we call, since the 700 other actions take 16 MiB."""
 
 import gzip
 from pathlib import Path

@@ -1,12 +1,11 @@
-"""What each Describe answer means, read by botocore's own parser and its whole description of EC2."""
+"""What each answer in `LISTINGS` means, read by botocore's own parser and its whole description of EC2."""
 
 from functools import cache
 
 import botocore.session
 from botocore.parsers import create_parser
 
-from cloudctl.aws.instance_records import MAINTENANCE
-from cloudctl.model.instance import Health, Instance, Interface, ScheduledEvent, Volume
+from cloudctl.model.instance import Instance, Interface, Volume
 
 
 @cache
@@ -80,31 +79,11 @@ def _volume(answer):
     return Volume(answer["VolumeId"], state, zone, answer.get("Size", 0), _tags(answer.get("Tags")))
 
 
-def _health(answer):
-    events = (
-        ScheduledEvent(each["Code"], f"{start:%Y-%m-%dT%H:%MZ}", start.timestamp())
-        if (start := each.get("NotBefore"))
-        else ScheduledEvent(each["Code"], "an unknown time")
-        for each in answer.get("Events", ())
-        if each.get("Code") in MAINTENANCE
-        and not each.get("Description", "").startswith(("[Completed]", "[Canceled]"))
-    )
-    checks = (answer.get(each, {}).get("Status", "") for each in ("SystemStatus", "InstanceStatus"))
-    earliest = min(events, key=lambda each: each.starts or 0.0, default=None)
-    return answer["InstanceId"], Health(earliest, *checks)
-
-
 READERS = {
     "DescribeInstances": ("Reservations", lambda each: list(map(_instance, each["Instances"]))),
-    "DescribeInstanceStatus": ("InstanceStatuses", _health),
-    "DescribeInstanceTopology": (
-        "Instances",
-        lambda each: (each["InstanceId"], tuple(each.get("NetworkNodes", ()))),
-    ),
     "DescribeNetworkInterfaces": (
         "NetworkInterfaces",
         lambda each: (each["NetworkInterfaceId"], _tags(each.get("TagSet"))),
     ),
-    "DescribeTags": ("Tags", lambda each: (each["ResourceId"], each["ResourceType"])),
     "DescribeVolumes": ("Volumes", _volume),
 }

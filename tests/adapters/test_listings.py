@@ -9,11 +9,10 @@ import urllib3
 
 from cloudctl.aws import ec2 as adapter
 from cloudctl.aws import listings, session
-from cloudctl.aws.instance_records import MAINTENANCE
 from cloudctl.aws.inventory import look_up
 from cloudctl.aws.listings import LISTINGS, decode
 from cloudctl.model.errors import Unavailable
-from cloudctl.model.instance import Instance, Missing, Unknown
+from cloudctl.model.instance import Health, Instance, Missing, ScheduledEvent, Unknown
 from cloudctl.sandbox.ec2.answers import EC2_NAMESPACE
 from cloudctl.sandbox.loopback import LoopbackServer
 from tests.adapters import botocore_reference as reference
@@ -22,14 +21,11 @@ from tests.adapters.test_aws import connect
 ASKED = "i-0123456789abcdef0"
 OTHER = "i-0fedcba9876543210"
 REQUIRED = {"instanceId", "instancesSet", "reservationSet", "volumeId", "networkInterfaceId", "key"}
-REQUIRED |= {"resourceId", "resourceType"}
 TEXTS = ["a", " padded\n  ", "é☃𝄞", "<item>&amp;</item>", "</reservationSet>", '<aResponse xmlns="b">', "\t"]
 # Values that the readers act on, by element.
 MEANINGFUL = {
-    "code": MAINTENANCE,
-    "description": ["[Completed] done", "[Canceled]", "due"],
     "instanceMetadataTags": ["enabled"],
-    "status": ["in-use", "impaired"],
+    "status": ["in-use"],
 }
 TIMES = ["2031-02-03T04:05:06.789Z", "2030-01-01T00:00:00Z", "2029-06-01T10:00:00+02:00", "1700000000"]
 
@@ -50,14 +46,12 @@ def assert_same(action, body, piece_size):
 )
 def test_the_sandboxs_answers(ec2, backend):
     tags = {"Name": "a <b> & 'c'", "empty": "", "é": " ☃\r\n "}
-    plain, stopped, ended = ec2.launch(3, tags=tags)
+    _, stopped, ended = ec2.launch(3, tags=tags)
     (rich,) = ec2.launch(public_ip=True, ipv6=True, secondary_ips=2, metadata_tags=True)
     for resource in (ec2.attach_volume(rich), ec2.attach_interface(rich)):
         ec2.set_tags(resource, tags)
     ec2.set_state(stopped, "stopped")
     ec2.set_state(ended, "terminated")
-    ec2.schedule_event(plain)
-    ec2.set_topology(plain, ["nn-1", "nn-2"])
     for action in LISTINGS:
         body = urllib3.request("POST", ec2.url, body=f"Action={action}&Version=2016-11-15").data
         for piece_size in (1, 1000, len(body)):
@@ -242,3 +236,37 @@ def test_waiting_for_a_turn_to_decode_does_not_time_a_call_out(ec2, monkeypatch)
     listings._decoding.acquire()
     threading.Timer(2.5, listings._decoding.release).start()
     assert len(client.instances_by_id(ids)) == 40
+
+
+def health_in(look_up_in, status):
+    content = f"<instanceStatusSet><item>{status}</item></instanceStatusSet>"
+    look_up_in(answer(content, root="DescribeInstanceStatusResponse"))  # the server goes on sending this
+    return look_up_in.clients[0].without_retries().health([ASKED])
+
+
+def event(code="system-reboot", description="due", starts="2030-01-01T00:00:00Z"):
+    time = f"<notBefore>{starts}</notBefore>" if starts else ""
+    return f"<item><code>{code}</code><description>{description}</description>{time}</item>"
+
+
+REBOOT = ScheduledEvent("system-reboot", "2030-01-01T00:00Z", 1893456000.0)
+
+
+@pytest.mark.parametrize(
+    ("events", "expected"),
+    [
+        pytest.param(event("instance-stop", starts="2031-01-01T00:00:00Z") + event(), REBOOT, id="earliest"),
+        pytest.param(event(description="[Completed] done"), None, id="completed"),
+        pytest.param(event(description="[Canceled]"), None, id="cancelled"),
+        pytest.param(event("something-new"), None, id="no maintenance"),
+        pytest.param(event(starts=""), ScheduledEvent("system-reboot", "an unknown time"), id="no time"),
+    ],
+)
+def test_the_event_of_a_status(look_up_in, events, expected):
+    status = f"<instanceId>{ASKED}</instanceId><eventsSet>{events}</eventsSet>"
+    assert health_in(look_up_in, status) == {ASKED: Health(expected)}
+
+
+def test_a_status_with_no_id_is_no_answer(look_up_in):
+    with pytest.raises(Unavailable, match="has no InstanceId"):
+        health_in(look_up_in, "<eventsSet/>")

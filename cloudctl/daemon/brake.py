@@ -26,7 +26,7 @@ SETTLE = max(transport.CONNECT_TIMEOUT, clients.CONNECT_TIMEOUT) + 1.0
 _UNREAD = "the pause has not been read yet"
 
 
-class Brake:
+class PauseBrake:
     def __init__(self, store: StateStore, live: LiveConfig, leader_gate: WriteGate, gauge: Gauge) -> None:
         self._store = store
         self._live = live

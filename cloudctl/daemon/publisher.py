@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from cloudctl import __version__
 from cloudctl.controllers.spec import Dependencies
-from cloudctl.daemon.brake import Brake
-from cloudctl.daemon.census import Census
+from cloudctl.daemon.brake import PauseBrake
+from cloudctl.daemon.node_counter import NodeCounter
 from cloudctl.model.errors import ApiError, UnreadableState, WriteRefused
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.manager import Manager
@@ -52,7 +52,7 @@ class Leader(NamedTuple):
 
 class Publisher:
     def __init__(
-        self, leader: Leader, given: Dependencies, live: LiveConfig, manager: Manager, brake: Brake
+        self, leader: Leader, given: Dependencies, live: LiveConfig, manager: Manager, brake: PauseBrake
     ) -> None:
         self._leader = leader
         self._given = given
@@ -65,7 +65,7 @@ class Publisher:
         self._news: Status | None = None
         self._config: object = None
         self._config_written_at = self._rechecked_at = self._tried_at = -math.inf
-        self._census = Census(given.informers.nodes, given.metrics.nodes)
+        self._node_counter = NodeCounter(given.informers.nodes, given.metrics.nodes)
 
     def run(self, stop: threading.Event) -> None:
         """Once `stop` is set, it saves what is left."""
@@ -89,7 +89,7 @@ class Publisher:
             with suppress(ApiError, UnreadableState, WriteRefused):
                 save()
         if stopped:
-            self._census.stop()
+            self._node_counter.stop()
             self._given.metrics.problems.set(0)
 
     def _try_state(self, at: Snapshot) -> None:
@@ -128,7 +128,7 @@ class Publisher:
         held: dict[str, str] = {}
         retiring: dict[str, str] = {}
         interrupted: dict[str, str] = {}
-        problems = [*self._leader.problems(), *given.state.problems(), *self._census.problems(at)]
+        problems = [*self._leader.problems(), *given.state.problems(), *self._node_counter.problems(at)]
         for name, loop in self._manager.loops.items():
             if loop.driver.is_enabled(at.config):
                 notes = loop.notes()

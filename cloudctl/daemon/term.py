@@ -8,7 +8,7 @@ import structlog
 
 from cloudctl.config.schema import Config
 from cloudctl.controllers.registry import CONTROLLERS
-from cloudctl.daemon.brake import Brake
+from cloudctl.daemon.brake import PauseBrake
 from cloudctl.daemon.connections import Connections
 from cloudctl.daemon.publisher import Leader, Publisher
 from cloudctl.kube.informers import Informers
@@ -45,7 +45,7 @@ class Term:
         self._publishing: list[threading.Thread] = []
         self._work_ended = threading.Event()
         gate = leader.gate if leader else closed_gate
-        self.brake = Brake(store, live, gate, connections.metrics.paused)
+        self.brake = PauseBrake(store, live, gate, connections.metrics.paused)
         informers = Informers(connections.transport, connections.clock)
         self.given = given = connections.dependencies(
             account, informers, store, self.brake.gates, gate, took_over_at, self._backlog

@@ -8,13 +8,13 @@ import structlog
 from cloudctl.controllers import foreign
 from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.lifecycle.cap import DeletionCap
+from cloudctl.controllers.lifecycle.foreign_scan import PERIOD, ForeignNodeScan
 from cloudctl.controllers.lifecycle.memory import Confirmations, HeldNodes
 from cloudctl.controllers.lifecycle.metrics import LifecycleMetrics
 from cloudctl.controllers.lifecycle.other_deleters import EksCheck
 from cloudctl.controllers.lifecycle.plan import BatchEvidence, Evidence, NodePlan, plan_batch, plan_ready
 from cloudctl.controllers.lifecycle.reader import EvidenceReader
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
-from cloudctl.controllers.lifecycle.survey import PERIOD, Survey
 from cloudctl.kube.events import DELETING_NODE, EventRecorder
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.nodes import NodeApi
@@ -49,7 +49,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
         settings: LifecycleConfig,
         informers: Informers,
         reader: EvidenceReader,
-        survey: Survey,
+        scan: ForeignNodeScan,
         transport: Transport,
         node_api: NodeApi,
         events: EventRecorder,
@@ -62,7 +62,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
         self._informer = informers.nodes
         self._nodes = informers.node_cache
         self._reader = reader
-        self._survey = survey
+        self._scan = scan
         self._transport = transport
         self._node_api = node_api
         self._events = events
@@ -79,12 +79,12 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
         self._hints.subscribe("state_change", lambda node: queue.add_changed(node.name))
         return [
             Watch(queue, live, self._informer, self._all_keys, self._on_change),
-            Timer(queue, live, PERIOD, self._survey.step),
+            Timer(queue, live, PERIOD, self._scan.step),
             EksCheck(queue, live, self._transport),
         ]
 
     def start(self, at: Snapshot) -> None:
-        self._survey.start(at)
+        self._scan.start(at)
 
     def _all_keys(self, at: Snapshot) -> Iterator[Wake]:
         return (Wake(node.name, Priority.BULK) for node in self._nodes.all() if _concern(node, at.scope))
@@ -99,7 +99,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
             and same_metadata(old, new)
         ):
             return
-        self._survey.on_change(old, new, at)
+        self._scan.on_change(old, new, at)
         node = new or old
         if node and _concern(old, at.scope) != _concern(new, at.scope):
             yield Wake(node.name)
@@ -107,7 +107,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
     def notes(self) -> Notes:
         # These guards suggest that the account or the region is wrong, or that EC2 is.
         doubts = self._holds.reasons("wrong_account", "no_ready_nodes", "cap").values()
-        return Notes(held=self._holds.reasons(), problems=[*sorted(set(doubts)), *self._survey.problems()])
+        return Notes(held=self._holds.reasons(), problems=[*sorted(set(doubts)), *self._scan.problems()])
 
     def stop(self) -> None:
         self._holds.close()
@@ -219,7 +219,7 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
         log.info("deleted", node=node.name, instance=instance_id, evidence=evidence, reason=plan.reason)
 
     def keys_to_preview(self, at: Snapshot) -> PreviewKeys:
-        self._survey.step(at)
+        self._scan.step(at)
         # The Nodes share the cap on deletions, so all are planned, and in one batch.
         nodes = self._nodes.all()
         return PreviewKeys([[node.name for node in nodes]], at.scope.left_out(nodes))

@@ -11,9 +11,9 @@ from cloudctl.aws.inventory import look_up
 from cloudctl.aws.session import AwsSession
 from cloudctl.controllers.account_check import AccountCheck, sample_ready_nodes
 from cloudctl.controllers.lifecycle.cap import DeletionCap
+from cloudctl.controllers.lifecycle.foreign_scan import ForeignNodeScan
 from cloudctl.controllers.lifecycle.memory import Confirmations
 from cloudctl.controllers.lifecycle.plan import BatchEvidence, NodeEvidence, may_be_gone
-from cloudctl.controllers.lifecycle.survey import Survey
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.errors import ApiError, CloudctlError, UnreadableState
 from cloudctl.model.instance import Missing, Unknown
@@ -23,12 +23,14 @@ from cloudctl.runtime.snapshot import Snapshot
 
 
 class EvidenceReader:
-    def __init__(self, nodes: NodeCache, ec2: Ec2, aws: AwsSession, account: str, survey: Survey) -> None:
+    def __init__(
+        self, nodes: NodeCache, ec2: Ec2, aws: AwsSession, account: str, scan: ForeignNodeScan
+    ) -> None:
         self._nodes = nodes
         self._ec2 = ec2
         self._aws = aws
         self._account_at_start = account
-        self._survey = survey
+        self._scan = scan
 
     def read(
         self, nodes: Sequence[Node], confirmations: Confirmations, cap: DeletionCap, at: Snapshot
@@ -65,7 +67,7 @@ class EvidenceReader:
         try:
             if suspects:
                 left = cap.left(filter(scope.covers, self._nodes.all()), at.now)
-                self._survey.take_over()
+                self._scan.take_over()
         except (ApiError, UnreadableState) as error:
             drop_frames(error)
             left = error
@@ -76,11 +78,11 @@ class EvidenceReader:
                 None if node.is_ready else answers[named.instance_id],
                 missing_for.get(node.name, 0.0),
                 cap.has_counted(node),
-                self._survey.sighting(named.instance_id),
+                self._scan.sighting(named.instance_id),
             )
             for node, named in ours
         ]
-        return BatchEvidence(evidence, account, left, self._survey.account)
+        return BatchEvidence(evidence, account, left, self._scan.account)
 
     def _check_account(self, at: Snapshot) -> AccountCheck | Unknown:
         answers = sample_ready_nodes(self._ec2, self._nodes.all(), at.scope, at.now)

@@ -28,7 +28,7 @@ _OTHER_FIX = (
 )
 
 
-class Census:
+class NodeCounter:
     def __init__(self, informer: Informer[Node], gauge: Gauge) -> None:
         self._informer = informer
         self._gauge = gauge

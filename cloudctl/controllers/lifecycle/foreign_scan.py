@@ -37,7 +37,7 @@ BACKLOG, LONGEST_WAIT = 100, 120.0
 CHUNK = 2000
 
 
-class Survey:
+class ForeignNodeScan:
     """By instance ID. The informer, the worker and every reader of EC2 share it with its timer."""
 
     def __init__(

@@ -76,7 +76,7 @@ def retire(
     # As in kubectl drain, zero means no limit.
     patience = seconds_of(timeout or "0s", "--timeout") or float("inf")
 
-    from cloudctl.controllers.retirement import inquiries, request
+    from cloudctl.controllers.retirement.command import inquiries, request
     from cloudctl.kube.credentials import ClusterRef
     from cloudctl.kube.nodes import NodeApi
     from cloudctl.kube.transport import Transport
@@ -136,7 +136,7 @@ def _tell(line: str) -> None:
 
 def _ask(api: "NodeApi", node: "Node", force: bool, may_be_gone: bool) -> bool:
     """A pool can scale in while the question is open. That must not leave half of it asked."""
-    from cloudctl.controllers.retirement.request import make_request
+    from cloudctl.controllers.retirement.command.request import make_request
 
     try:
         print(printable(make_request(api, node, force)), flush=True)
@@ -149,8 +149,8 @@ def _ask(api: "NodeApi", node: "Node", force: bool, may_be_gone: bool) -> bool:
 
 
 def _selected(api: "NodeApi", selector: str, cancel: bool) -> "list[Node]":
-    from cloudctl.controllers.retirement.request import why_not_retirable
-    from cloudctl.controllers.retirement.triggers import is_requested
+    from cloudctl.controllers.retirement.command.request import why_not_retirable
+    from cloudctl.controllers.retirement.triggers.operator import is_requested
     from cloudctl.model.selector import Selector
 
     try:
@@ -171,7 +171,7 @@ def _selected(api: "NodeApi", selector: str, cancel: bool) -> "list[Node]":
 
 def _show(nodes: "list[Node]", what: str, force: bool) -> None:
     from cloudctl.cli.terminal import Page, count
-    from cloudctl.controllers.retirement.triggers import is_requested
+    from cloudctl.controllers.retirement.triggers.operator import is_requested
 
     def notes(node: "Node") -> str:
         return ", ".join(["control plane"] * node.is_control_plane + ["asked already"] * is_requested(node))

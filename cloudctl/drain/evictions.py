@@ -1,8 +1,9 @@
 """Evicts pods."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 
+from cloudctl.drain.plan import EvictionRefusal
 from cloudctl.kube.events import Reporter
 from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import Denied, Invalid, Throttled, Unavailable
@@ -10,14 +11,14 @@ from cloudctl.model.node import Node
 from cloudctl.model.pod import Pod
 from cloudctl.runtime.threads import in_parallel
 
+# The API server names the budget, and tells of a pod with two, only in its message.
 _BUDGET = re.compile(r"The disruption budget (\S+) ")
-_ONE_BUDGET = "the disruption budget"
 _TWO_BUDGETS = "more than one PodDisruptionBudget"
 
 
 def evict(
-    api: PodApi, node: Node, pods: Sequence[Pod], reporter: Reporter, refused_before: Mapping[str, str]
-) -> dict[str, str]:
+    api: PodApi, node: Node, pods: Sequence[Pod], reporter: Reporter, refused_before: Collection[str]
+) -> dict[str, EvictionRefusal]:
     """Asks for the evictions side by side. Returns why each that was refused was, by the pod's UID."""
     causes = in_parallel(lambda pod: try_eviction(api, node, pod, reporter, refused_before), pods)
     return {pod.uid: cause for pod, cause in zip(pods, causes, strict=True) if cause}
@@ -28,9 +29,9 @@ def try_eviction(
     node: Node,
     pod: Pod,
     reporter: Reporter,
-    refused_before: Mapping[str, str],
+    refused_before: Collection[str],
     announce: bool = True,
-) -> str | None:
+) -> EvictionRefusal | None:
     """Returns why it was refused, if it was."""
     try:
         if api.evict(pod) and announce:
@@ -39,12 +40,8 @@ def try_eviction(
         # A budget answers 429, and two budgets on one pod a lasting 500. The drain's deadline ends both.
         # A budget's count of healthy pods keeps changing, so only its name is kept.
         budget = _BUDGET.search(str(error))
-        cause = f"{_ONE_BUDGET} {budget[1]} does not allow it" if budget else str(error)[:300]
+        why = f"the disruption budget {budget[1]} does not allow it" if budget else str(error)[:300]
         if pod.uid not in refused_before:
-            reporter.say(node, "EvictionBlocked", f"pod {pod}: {cause}", warning=True, occasion=pod.uid)
-        return cause
+            reporter.say(node, "EvictionBlocked", f"pod {pod}: {why}", warning=True, occasion=pod.uid)
+        return EvictionRefusal(why, by_budget=bool(budget) or _TWO_BUDGETS in why)
     return None
-
-
-def is_by_budget(cause: str) -> bool:
-    return cause.startswith(_ONE_BUDGET) or _TWO_BUDGETS in cause

@@ -12,13 +12,18 @@ from cloudctl.model.timestamps import format_time
 UNMOUNT_REPORT_DELAY = 12.0
 
 
+class EvictionRefusal(NamedTuple):
+    why: str
+    by_budget: bool = False
+
+
 @dataclass(frozen=True)
 class DrainMemory:
     """What one leader remembers of a drain. A successor manages without it."""
 
     pods_at_start: frozenset[str] | None = None  # by UID
     # Why each pod's last eviction was refused, by UID.
-    refusals: Mapping[str, str] = field(default_factory=dict)
+    refusals: Mapping[str, EvictionRefusal] = field(default_factory=dict)
     emptied_at: float | None = None
 
 
@@ -72,7 +77,7 @@ def next_step(node: Node, pods: Sequence[Pod], drain: Drain, now: float) -> Drai
         wave = [pod for pod in blocking if not pod.is_critical] or blocking
         evict = tuple(pod for pod in wave if pod.gone_by is None)
         return DrainStep(
-            replace(memory, emptied_at=None), describe_wait(wave, memory.refusals), tuple(wave), evict
+            replace(memory, emptied_at=None), _describe_wait(wave, memory.refusals), tuple(wave), evict
         )
     memory = replace(memory, emptied_at=now if memory.emptied_at is None else memory.emptied_at)
     waited = now - (memory.emptied_at or 0.0)
@@ -83,11 +88,11 @@ def next_step(node: Node, pods: Sequence[Pod], drain: Drain, now: float) -> Drai
     return DrainStep(memory)
 
 
-def describe_wait(pods: Sequence[Pod], refusals: Mapping[str, str]) -> str:
+def _describe_wait(pods: Sequence[Pod], refusals: Mapping[str, EvictionRefusal]) -> str:
     """A pod whose eviction was refused is what someone must see to, so it is named first, with the cause."""
     in_order = sorted(pods, key=lambda pod: pod.uid not in refusals)
     names = _some([str(pod) for pod in in_order])
-    cause = refusals.get(in_order[0].uid)
+    cause = refusals[in_order[0].uid].why if in_order[0].uid in refusals else ""
     return f"pod {names}" + (
         f" ({in_order[0]}: {cause})" if cause and pods[1:] else f" ({cause})" if cause else ""
     )

@@ -4,6 +4,7 @@ import msgspec
 
 from cloudctl.kube.decoding import Wire
 from cloudctl.kube.metadata import ObjectMeta, seconds
+from cloudctl.model.condition_kind import read_kind
 from cloudctl.model.node import RETIRING_CONDITION, Address, Condition, Node, Taint
 from cloudctl.runtime.memory import shared
 
@@ -77,5 +78,12 @@ class WireNode(Wire):
             conditions=shared(tuple((kind, each.status) for kind, each in conditions.items())),
             volumes_attached=tuple(each.name for each in self.status.volumes_attached),
             volumes_in_use=self.status.volumes_in_use,
-            retiring=Condition(retiring.status, retiring.reason, retiring.message) if retiring else None,
+            retiring=Condition(
+                retiring.status,
+                retiring.reason,
+                retiring.message,
+                read_kind(metadata.annotations, retiring.reason),
+            )
+            if retiring
+            else None,
         )

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from cloudctl.kube.decoding import decode, items
 from cloudctl.kube.node_records import WireNode
 from cloudctl.kube.transport import MERGE_PATCH, STRATEGIC_PATCH, Transport
+from cloudctl.model.condition_kind import kind_edits
 from cloudctl.model.errors import NotFound
 from cloudctl.model.node import RETIRING_CONDITION, Address, Condition, Node, Taint
 from cloudctl.model.text import printable
@@ -75,9 +76,11 @@ class NodeApi:
             # A caller compares the message as it was before this, so it may see a change where there is none.
             if condition == node.retiring and not annotations:
                 return node
-            wire = {**condition._asdict(), "lastHeartbeatTime": format_time(now)}
+            wire = {**condition.fields(), "lastHeartbeatTime": format_time(now)}
             if node.retiring is None or node.retiring[:2] != condition[:2]:
                 wire["lastTransitionTime"] = format_time(now)
+        _, reason, _, kind = condition or Condition("", "", "")
+        annotations = {**annotations, **kind_edits(node.annotations, reason, kind)}
         # A merge patch would erase the other conditions.
         patch = {
             "metadata": _unchanged(node, annotations=annotations),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 IGNORE_ANNOTATION = "cloudctl/ignore"
 DO_NOT_RETIRE_ANNOTATION = "cloudctl/do-not-retire"
@@ -36,10 +36,19 @@ class Address(NamedTuple):
     address: str
 
 
+ConditionKind = Literal["", "automatic", "refused"]
+
+
 class Condition(NamedTuple):
     status: str
     reason: str
     message: str
+    # What the reason does not say: that no operator asked, or that the failure is a refusal.
+    kind: ConditionKind = ""
+
+    def fields(self) -> dict[str, str]:
+        """Those that Kubernetes has."""
+        return {"status": self.status, "reason": self.reason, "message": self.message}
 
 
 @dataclass(frozen=True, slots=True)

@@ -130,7 +130,7 @@ def explain_node(config: Config, cluster: ClusterView, node: Node) -> dict[str, 
         "statusChecks": _status_checks(fleet, answer.id)
         if is_ailing and isinstance(answer, Instance)
         else None,
-        "retiring": node.retiring and node.retiring._asdict(),
+        "retiring": node.retiring and node.retiring.fields(),
         "paused": pause_entry(at.pause),
         "providerID": node.provider_id,
         "account": fleet.given.account or None,

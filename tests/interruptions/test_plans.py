@@ -12,7 +12,7 @@ from cloudctl.controllers.interruptions.notice import Hook, Notice
 from cloudctl.controllers.interruptions.plan import InterruptedNodeFacts, may_live_on, plan_node
 from cloudctl.controllers.interruptions.record import InterruptionRecord, RecordedNotice
 from cloudctl.controllers.interruptions.settings import InterruptionsConfig
-from cloudctl.drain.plan import DrainMemory
+from cloudctl.drain.plan import DrainMemory, EvictionRefusal
 from cloudctl.model.instance import Instance, Missing
 from cloudctl.model.node import Node
 from cloudctl.model.pod import Pod
@@ -108,7 +108,8 @@ def test_intake(before, notice, elapsed, fate, after):
 WEB, SLOW = Pod("ns", "web", "1"), Pod("ns", "slow", "2", grace_period=300)
 DNS = Pod("ns", "dns", "3", is_critical=True)
 TOLERANT = Pod("ns", "tolerant", "4", created=T + 30, tolerates_cordon=True)
-BUDGET = "the disruption budget web does not allow it"
+BUDGET = EvictionRefusal("the disruption budget web does not allow it", by_budget=True)
+WEBHOOK = EvictionRefusal("a webhook denies it")
 DRAINS = {
     "ordinary pods go first": ([SPOT], [WEB, DNS], {}, 1, {WEB}, set()),
     "a critical pod waits while there is time": ([SPOT], [WEB, DNS], {"1": BUDGET}, 79, {WEB}, set()),
@@ -122,7 +123,7 @@ DRAINS = {
     ),
     "a pod is evicted before it is ever deleted": ([SPOT], [SLOW], {}, 1, {SLOW}, set()),
     "a long grace period starts after one refusal": ([SPOT], [SLOW], {"2": BUDGET}, 2, set(), {SLOW}),
-    "only a budget is passed": ([SPOT], [WEB], {"1": "a webhook denies it"}, 100, {WEB}, set()),
+    "only a budget is passed": ([SPOT], [WEB], {"1": WEBHOOK}, 100, {WEB}, set()),
     "a recommendation deletes nothing": ([REBALANCE], [WEB], {"1": BUDGET}, 20, {WEB}, set()),
     "nor does it hasten a warning": ([REBALANCE, SPOT], [WEB], {"1": BUDGET}, 20, {WEB}, set()),
     "the earliest deadline counts": ([SCALE_IN, SPOT], [WEB], {"1": BUDGET}, 80, set(), {WEB}),

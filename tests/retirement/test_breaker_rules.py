@@ -3,6 +3,7 @@
 import pytest
 
 from cloudctl.controllers.retirement.breakers import Suspect, is_too_many, left_out
+from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.replacements import Wait, Waits
 from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.controllers.retirement.watchlist import Watchlist
@@ -28,10 +29,10 @@ def test_a_breaker_trips_over_a_fifth_and_more_than_one(affected, total, trips):
 
 def suspect(name="a", age=5000, state="running", pool="web", **fields):
     node = Node(name, name, created=NOW - age, ready="False")
-    return Suspect(node, pool=pool, **{"answer": Instance("i-1", state)} | fields)
+    return Suspect(node, pool=Pool("pool", pool), **{"answer": Instance("i-1", state)} | fields)
 
 
-WAITS = Waits(waits=(Wait("old", "old", "i-0", "web", NOW - 2000, NOW - 2000, roles=()),))
+WAITS = Waits(waits=(Wait("old", "old", "i-0", "pool=web", NOW - 2000, NOW - 2000, roles=()),))
 # The Nodes that are not Ready, and those of them that are left out.
 LEFT_OUT = {
     "running": ([suspect()], ""),

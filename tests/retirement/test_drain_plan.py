@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from cloudctl.drain.plan import Drain, DrainMemory, next_step
+from cloudctl.drain.plan import Drain, DrainMemory, EvictionRefusal, next_step
 from cloudctl.model.node import Node
 from cloudctl.model.pod import Pod
 
@@ -38,7 +38,7 @@ CASES = {
     "many pods": ([pod(each) for each in "edcba"], {}, "a b c d e", "pod ns/a, ns/b, ns/c and 2 more"),
     "a refused pod is named first": (
         [pod("a"), WEB],
-        {"refusals": {"web": "no"}},
+        {"refusals": {"web": EvictionRefusal("no")}},
         "a web",
         "pod ns/web, ns/a (ns/web: no)",
     ),

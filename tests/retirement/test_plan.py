@@ -4,29 +4,34 @@ from dataclasses import replace
 
 import pytest
 
+from cloudctl.config.schema import Config
+from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.operation import Operation
-from cloudctl.controllers.retirement.plan import NodeFacts, plan
-from cloudctl.controllers.retirement.settings import RetirementConfig
-from cloudctl.controllers.retirement.triggers import Trigger
+from cloudctl.controllers.retirement.plan import plan
+from cloudctl.controllers.retirement.progress import Progress
+from cloudctl.controllers.retirement.triggers import find_all
+from cloudctl.controllers.retirement.triggers.trigger import Signs, Trigger
 from cloudctl.model.errors import Throttled
-from cloudctl.model.instance import Instance, Missing, Unknown
+from cloudctl.model.instance import Instance, Missing, ScheduledEvent, Unknown
 from cloudctl.model.node import Condition, Node
+from cloudctl.model.pause import Pause
 from cloudctl.model.pod import Pod
 from cloudctl.model.scope import Scope
 from cloudctl.model.selector import Selector
+from cloudctl.runtime.snapshot import Snapshot
 from tests.retirement.fleet import ADDED, CLUSTER_TAG, LABEL, RECORD
 
 NOW = 1_800_000_000.0
 ID = "i-0123456789abcdef0"
 SCOPE = Scope(Selector.parse(""), "us-east-1", "prod", 300.0)
-SETTINGS = RetirementConfig.model_validate({"scheduledEvents": True, "notReadyAfter": "10m"})
+CONFIG = Config.model_validate({"retirement": {"scheduledEvents": True, "notReadyAfter": "10m"}})
 RUNNING = Instance(ID, "running", tags={CLUSTER_TAG: "owned"}, private_dns_name="ip-10-0-1-5.ec2.internal")
 
 
 def saved(step, left=60, called_ago=None, cause=None):
     called = None if called_ago is None else NOW - called_ago
     record = Operation(ID, step, NOW - 100, NOW + left, called, cause).dumps()
-    return {"annotations": {RECORD: record}, "unschedulable": True, "holds_slot": True}
+    return {"annotations": {RECORD: record}, "unschedulable": True, "slot": "held"}
 
 
 def state(name):
@@ -42,15 +47,18 @@ def pod(**fields):
 
 
 def not_ready(seconds, ready="Unknown"):
-    trigger = Trigger("not Ready", "not_ready", NOW - seconds + SETTINGS.not_ready_after)
-    return {"ready": ready, "ready_changed": NOW - seconds, "triggers": [trigger]}
+    return {"ready": ready, "ready_changed": NOW - seconds, "since": {(ready, NOW - seconds): NOW - seconds}}
+
+
+def event(starts_in):
+    return {"event": ScheduledEvent("instance-stop", "soon", NOW + starts_in)}
 
 
 ASKED = {"labels": {LABEL: "true"}}
 DRAINING = ASKED | saved("Draining")
 OVERDUE = ASKED | saved("Draining", left=0)
 TERMINATING = ASKED | saved("Terminating")
-EVENT = {"triggers": [Trigger("AWS has scheduled instance-stop", "maintenance")]}
+EVENT = event(86400)
 IN_DOUBT = saved("Draining", called_ago=89)
 BY_OPERATOR = saved("Draining", cause="operator")
 REPAIR = {"triggers": [Trigger("KernelDeadlock", "condition")]}
@@ -60,8 +68,10 @@ POOL_UNWELL = {"pool_unwell": True}
 FORCED = {"labels": {LABEL: "force"}}
 NO_WAITS = {"waits_unknown": "malformed"}
 THROTTLED = {"answer": Unknown(Throttled(""))}
-FULL = {"slot_free": False}
-STRANGER = {"holds_slot": False}
+FULL = {"slot": "none"}
+STRANGER = {"slot": "free"}
+CLOSED = {"next_window": NOW + 3600}
+PAUSED = {"pause": Pause("", "", NOW)}
 
 # What is known, and then the action and the condition's reason.
 CASES = {
@@ -101,9 +111,18 @@ CASES = {
     "no answer, withdrawn when it was gone": (shows("Terminated") | THROTTLED, None, "Terminated"),
     "unwell, drained": (EVENT | UNWELL | saved("Draining"), None, "Draining"),
     "unwell past the deadline": (EVENT | UNWELL | saved("Draining", 0), "fail", "Failed"),
+    "outside the windows": (ASKED | CLOSED, None, "Queued"),
+    "outside the windows, forced": (FORCED | CLOSED, "begin", "Draining"),
+    "outside the windows, a repair": (REPAIR | CLOSED, "begin", "Draining"),
+    "a drain fits between the window and the event": (event(3600 + 900) | CLOSED, None, None),
+    "it does not": (event(3600 + 899) | CLOSED, "begin", "Draining"),
+    "the request must wait, and a repair need not": (ASKED | REPAIR | CLOSED, "begin", "Draining"),
+    "paused": (ASKED | PAUSED, None, "Queued"),
+    "paused, drained": (DRAINING | shows("Draining") | PAUSED, None, "Draining"),
+    "paused, withdrawn": (BY_OPERATOR | PAUSED, "withdraw", None),
     "no slot": (ASKED | FULL, None, "Queued"),
-    "its own slot": (ASKED | FULL | {"holds_slot": True}, "begin", "Draining"),
-    "backing off": (ASKED | shows("Failed") | {"backing_off": True}, None, "Failed"),
+    "its own slot": (ASKED | {"slot": "held"}, "begin", "Draining"),
+    "backing off": (ASKED | shows("Failed") | {"retry_at": 1.0}, None, "Failed"),
     "named by instance ID": (ASKED | {"name": f"{ID}.corp.example"}, "begin", "Draining"),
     "named after another": (ASKED | {"name": "ip-10-0-1-50.ec2.internal"}, None, "Failed"),
     "no cluster tag": (ASKED | {"answer": replace(RUNNING, tags={})}, None, "Failed"),
@@ -178,18 +197,41 @@ CASES = {
 
 
 def planned(facts):
-    on_node = {key: value for key, value in facts.items() if key in Node.__dataclass_fields__}
-    node = replace(Node("ip-10-0-1-5.ec2.internal", "uid", ready="True"), **on_node)
-    seen = replace(NodeFacts(ID, RUNNING), **{key: facts[key] for key in facts.keys() - on_node.keys()})
-    return plan(node, seen, SCOPE, SETTINGS, NOW)
+    def among(fields):
+        return {key: value for key, value in facts.items() if key in fields}
+
+    at = Snapshot(CONFIG, SCOPE, NOW, 0.0, pause=facts.get("pause"))
+    node = replace(Node("ip-10-0-1-5.ec2.internal", "uid", ready="True"), **among(Node.__dataclass_fields__))
+    progress = Progress(node, **among(["retry_at", "seen_terminated"]))
+    it = replace(Retirement(at, node, ID, RUNNING, progress), **among(Retirement.__dataclass_fields__))
+    triggers = find_all(Signs(node, at, **among(["since", "event"])))
+    return plan(replace(it, triggers=[*triggers, *it.triggers]))
 
 
 @pytest.mark.parametrize(("facts", "action", "reason"), CASES.values(), ids=CASES)
 def test_plan(facts, action, reason):
     result = planned(facts)
-    assert (result.action, result.condition and result.condition.reason) == (action, reason)
+    assert (result.action and result.action.name) == action
+    assert (result.condition and result.condition.reason) == reason
+
+
+KINDS = {
+    "asked": (ASKED, ""),
+    "asked, and queued": (ASKED | FULL, ""),
+    "an event": (EVENT, "automatic"),
+    "an event, and queued": (EVENT | FULL, "automatic"),
+    "an event carries a request's drain on": (BY_OPERATOR | EVENT | pod(), "automatic"),
+    "refused": (ASKED | {"rivals": ("b",)}, "refused"),
+    "refused in mid-drain": (DRAINING | {"rivals": ("b",)}, "refused"),
+    "timed out": (OVERDUE | pod(), ""),
+}
+
+
+@pytest.mark.parametrize(("facts", "kind"), KINDS.values(), ids=KINDS)
+def test_the_condition_has_a_kind(facts, kind):
+    assert planned(facts).condition.kind == kind
 
 
 def test_each_step_has_its_own_deadline():
-    assert planned(ASKED).save == Operation(ID, "Draining", NOW, NOW + 900, cause="operator")
+    assert planned(ASKED).save == Operation(ID, "Draining", NOW, NOW + 900, cause="operator", by="cloudctl")
     assert planned(DRAINING).save == Operation(ID, "Terminating", NOW - 100, NOW + 600)

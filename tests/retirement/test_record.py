@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cloudctl.controllers.retirement.operation import Operation, Unusable, saved_operation
+from cloudctl.controllers.retirement.operation import Operation, UnusableOperation, saved_operation
 from cloudctl.model.node import Node
 
 ID = "i-0123456789abcdef0"
@@ -58,4 +58,4 @@ def test_a_field_added_later_is_passed_over():
     ids=lambda text: text[:120],
 )
 def test_anything_else_is_unusable(text):
-    assert isinstance(read(text), Unusable)
+    assert isinstance(read(text), UnusableOperation)

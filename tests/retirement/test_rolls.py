@@ -3,9 +3,10 @@
 
 import pytest
 
-from cloudctl.controllers.retirement.checks import control_plane_objection
-from cloudctl.controllers.retirement.pools import pool_of
-from cloudctl.controllers.retirement.replacements import MAX_KNOWN, WAITS, Waits, new_wait, outlooks
+from cloudctl.controllers.retirement.control_plane import control_plane_objection
+from cloudctl.controllers.retirement.phases import awaiting_replacement
+from cloudctl.controllers.retirement.pools import Pool, pool_of
+from cloudctl.controllers.retirement.replacements import MAX_KNOWN, WAITS, Waits, new_wait
 from cloudctl.model.errors import Denied
 from cloudctl.model.instance import Instance
 from cloudctl.model.node import Node
@@ -129,7 +130,8 @@ POOLS = {
 
 @pytest.mark.parametrize(("pool_label", "labels", "tags", "pool"), POOLS.values(), ids=POOLS)
 def test_pools(pool_label, labels, tags, pool):
-    assert pool_of(Node("a", "uid", labels=labels), Instance("i-1", "running", tags=tags), pool_label) == pool
+    found = pool_of(Node("a", "uid", labels=labels), Instance("i-1", "running", tags=tags), pool_label)
+    assert str(found) == pool
 
 
 def joined(name, created, ready="True", **fields):
@@ -151,19 +153,21 @@ REPLACEMENTS = {
 
 
 def replacing(waits, nodes):
-    pools = {node.uid: "other" if node.name.startswith("other") else "web" for node in nodes}
-    return [each.replacement and each.replacement.name for each in outlooks(waits, nodes, pools)]
+    pools = {node.uid: Pool("pool", "other" if node.name.startswith("other") else "web") for node in nodes}
+    return [
+        each.replacement and each.replacement.name for each in awaiting_replacement.plan(waits, nodes, pools)
+    ]
 
 
 @pytest.mark.parametrize(("new", "replacements"), REPLACEMENTS.values(), ids=REPLACEMENTS)
 def test_who_is_a_replacement(new, replacements):
-    waits = Waits(waits=tuple(new_wait(node, "i-1", "web", OLD, 200) for node in OLD[:2]))
+    waits = Waits(waits=tuple(new_wait(node, "i-1", "pool=web", OLD, 200) for node in OLD[:2]))
     assert replacing(waits, OLD + new) == replacements
 
 
 def test_a_replacement_is_remembered_only_while_it_could_count_again():
     waits, new = (
-        Waits(waits=tuple(new_wait(node, "i-1", "web", OLD, 200) for node in OLD[:2])),
+        Waits(waits=tuple(new_wait(node, "i-1", "pool=web", OLD, 200) for node in OLD[:2])),
         joined("x", 101),
     )
     waits = waits.without(["a"], new)
@@ -174,8 +178,8 @@ def test_a_replacement_is_remembered_only_while_it_could_count_again():
 def test_replacements_that_turn_ready_out_of_order_free_every_slot():
     slow, quick = joined("slow", 101, "False"), joined("quick", 102)
     first, second = (
-        new_wait(OLD[0], "i-1", "web", OLD, 200),
-        new_wait(OLD[1], "i-2", "web", [*OLD, slow], 300),
+        new_wait(OLD[0], "i-1", "pool=web", OLD, 200),
+        new_wait(OLD[1], "i-2", "pool=web", [*OLD, slow], 300),
     )
     waits = Waits(waits=(first, second))
     assert replacing(waits, [slow, quick]) == [None, "quick"]
@@ -184,7 +188,7 @@ def test_replacements_that_turn_ready_out_of_order_free_every_slot():
 
 def test_a_fleet_that_was_made_in_one_second_is_not_listed_in_each_wait():
     nodes = [joined(str(each), 100) for each in range(MAX_KNOWN + 1)]
-    wait = new_wait(nodes[0], "i-1", "web", nodes, 200)
+    wait = new_wait(nodes[0], "i-1", "pool=web", nodes, 200)
     assert (wait.known, replacing(Waits(waits=(wait,)), [*nodes, joined("x", 101)])) == ((), ["x"])
 
 

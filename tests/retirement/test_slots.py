@@ -122,7 +122,8 @@ def test_a_thousand_waiting_nodes_cost_few_calls_and_linear_work(rig, ec2, monke
         pass
     leader.clock.advance(POLL)
     assert loop.queue.depth() == 0
-    assert loop.driver.controller._slots.all() == {}
+    assert loop.driver.controller._progress.all() == {}
+    assert not loop.driver.controller._slots.has_waiters()
     assert loop.driver._announced == {}
 
 
@@ -161,7 +162,7 @@ def test_a_holder_that_is_deleted_just_as_a_new_leader_starts_frees_its_slot(
     def start_then_lose_the_holder(controller, at):
         start(controller, at)
         cluster.delete_node(holder.name)
-        controller._wakes._informer.relist()
+        controller._sources._informer.relist()
 
     monkeypatch.setattr(RetirementController, "start", start_then_lose_the_holder)
     poll(rig(config(waitForReplacement=False), clock=first.clock))

@@ -4,8 +4,8 @@ from functools import partial
 
 import pytest
 
-from cloudctl.controllers.retirement.inquiries import was_deleted_by_lifecycle, what_holds
-from cloudctl.controllers.retirement.request import Requests
+from cloudctl.controllers.retirement.command.inquiries import was_deleted_by_lifecycle, what_holds
+from cloudctl.controllers.retirement.command.request import Requests
 from cloudctl.model.errors import CloudctlError, WriteRefused
 from tests.retirement.fleet import poll
 from tests.support.clock import FakeClock

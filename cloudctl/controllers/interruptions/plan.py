@@ -11,7 +11,6 @@ from cloudctl.controllers.interruptions.record import (
     UnusableInterruptionRecord,
 )
 from cloudctl.controllers.interruptions.settings import InterruptionsConfig
-from cloudctl.drain.evictions import is_by_budget
 from cloudctl.drain.plan import Drain, DrainMemory, blocking_pods, next_step
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import ApiError
@@ -183,7 +182,11 @@ def _plan_drain(
     last_chances = {pod: lead.deadline - pod.grace_period - MARGIN for pod in running}
     due = [] if lead.kind == "rebalance" else [pod for pod in running if now >= last_chances[pod]]
     refusals = step.memory.refusals
-    delete = [pod for pod in due if settings.delete_at_deadline and is_by_budget(refusals.get(pod.uid, ""))]
+    delete = [
+        pod
+        for pod in due
+        if settings.delete_at_deadline and pod.uid in refusals and refusals[pod.uid].by_budget
+    ]
     evict = [pod for pod in dict.fromkeys((*step.evict, *due)) if pod not in delete]
     is_blocked = any(pod.uid in refusals for pod in evict)
     period = BLOCKED_PERIOD if is_blocked or not step.pods else BUSY_PERIOD

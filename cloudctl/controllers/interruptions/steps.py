@@ -14,7 +14,7 @@ from cloudctl.controllers.interruptions.metrics import InterruptionMetrics
 from cloudctl.controllers.interruptions.nodes import InterruptedNodes
 from cloudctl.controllers.interruptions.plan import InterruptedNodePlan
 from cloudctl.drain.evictions import try_eviction
-from cloudctl.drain.plan import DrainMemory
+from cloudctl.drain.plan import DrainMemory, EvictionRefusal
 from cloudctl.kube.events import Reporter
 from cloudctl.kube.pods import PodApi
 from cloudctl.kube.transport import Transport
@@ -67,13 +67,13 @@ class InterruptionWriter:
     def move_pods(self, plans: Sequence[InterruptedNodePlan]) -> dict[str, DrainMemory]:
         """The pods of all the Nodes share the threads. Returns each drain's memory, by Node name."""
         moves = [(plan, pod) for plan in plans for pod in (*plan.delete, *plan.evict)]
-        refusals: dict[str, dict[str, str]] = {plan.node.name: {} for plan in plans}
+        refusals: dict[str, dict[str, EvictionRefusal]] = {plan.node.name: {} for plan in plans}
         for (plan, pod), cause in zip(moves, in_parallel(self._move_pod, moves), strict=True):
             if cause:
                 refusals[plan.node.name][pod.uid] = cause
         return {plan.node.name: replace(plan.memory, refusals=refusals[plan.node.name]) for plan in plans}
 
-    def _move_pod(self, move: tuple[InterruptedNodePlan, Pod]) -> str | None:
+    def _move_pod(self, move: tuple[InterruptedNodePlan, Pod]) -> EvictionRefusal | None:
         plan, pod = move
         node, refusals = plan.node, plan.memory.refusals
         try:
@@ -82,13 +82,13 @@ class InterruptionWriter:
                 # An Event for each pod would double the writes of a burst, so only refusals get one.
                 return try_eviction(api, node, pod, self._reporter, refusals, announce=False)
             if self._pods.delete(pod):
-                message = f"deleted pod {pod} in time for the deadline, though {refusals[pod.uid]}"
+                message = f"deleted pod {pod} in time for the deadline, though {refusals[pod.uid].why}"
                 self._reporter.say(node, "PodDeleted", message, warning=True, occasion=pod.uid)
         except WriteRefused:
             return refusals.get(pod.uid)
         except ApiError as error:
             self._reporter.say(node, "EvictionBlocked", f"pod {pod}: {error}", warning=True, occasion=pod.uid)
-            return refusals.get(pod.uid, str(error))
+            return refusals.get(pod.uid, EvictionRefusal(str(error)))
         return None
 
     def follow_up(self, instance_id: str, plan: InterruptionPlan, is_known: bool) -> None:

@@ -11,6 +11,7 @@ from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.inventory import look_up
 from cloudctl.controllers.retirement import breakers, pools
 from cloudctl.controllers.retirement.breakers import Suspect, Trip
+from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.replacements import Replacements, Waits
 from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.kube.node_cache import NodeCache
@@ -51,9 +52,9 @@ class BreakerReader:
         self._replacements = replacements
         self._lock = threading.Lock()
         self._answers: dict[str, _Answered] = {}  # by Node UID
-        self._groups: dict[str, _Listed] = {}  # by pool
+        self._groups: dict[Pool, _Listed] = {}
 
-    def tripped(self, at: Snapshot, also: Collection[str] = ()) -> list[Trip]:
+    def tripped(self, at: Snapshot, also: Collection[Pool] = ()) -> list[Trip]:
         """`also` names pools to judge even if none of their Nodes is known to be affected."""
         settings = at.config.retirement
         suspects = [
@@ -82,7 +83,7 @@ class BreakerReader:
         suspects: Sequence[Suspect],
         everyone: Sequence[Node],
         waits: Waits,
-        also: Collection[str],
+        also: Collection[Pool],
         at: Snapshot,
         max_age: float,
     ) -> list[Trip]:
@@ -90,7 +91,7 @@ class BreakerReader:
         affected = breakers.affected_by_pool(suspects, excused, also)
         self._list_groups(affected, at, max_age)
 
-        def members_of(pool: str) -> Iterable[Node]:
+        def members_of(pool: Pool) -> Iterable[Node]:
             in_group = self._groups[pool].instance_ids if pool in self._groups else ()
             return pools.members_of(pool, everyone, at.config.retirement.pool_label, in_group)
 
@@ -123,10 +124,10 @@ class BreakerReader:
         no_group = None if isinstance(answer, Unknown) else pools.OTHERS
         return suspect._replace(pool=suspect.pool or no_group, answer=answer)
 
-    def _list_groups(self, wanted: Iterable[str], at: Snapshot, max_age: float) -> None:
+    def _list_groups(self, wanted: Iterable[Pool], at: Snapshot, max_age: float) -> None:
         """A list that is old or missing leaves members out, which can only trip the breaker."""
         never = _Listed(at.monotonic - max_age, ())
-        known = {pool: self._groups.get(pool, never) for pool in wanted if not pools.is_labelled(pool)}
+        known = {pool: self._groups.get(pool, never) for pool in wanted if not pool.label}
         if stale := [
             pool for pool, each in known.items() if each is never or at.monotonic >= each.at + max_age
         ]:

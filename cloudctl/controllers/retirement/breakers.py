@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from cloudctl.controllers.retirement.pools import is_labelled
+from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.replacements import Waits, awaited_among
 from cloudctl.model.instance import Answer, Instance, Unknown
 from cloudctl.model.node import Node
@@ -25,12 +25,12 @@ class Suspect(NamedTuple):
 
     node: Node
     never_ready: bool = False
-    pool: str | None = None  # None if only EC2 can tell, and it has not
+    pool: Pool | None = None  # None if only EC2 can tell, and it has not
     answer: Answer | None = None  # None if EC2 was not asked
 
 
 class Trip(NamedTuple):
-    pool: str | None  # None for the cluster's breaker
+    pool: Pool | None  # None for the cluster's breaker
     affected: Sequence[Suspect]
     total: int
 
@@ -76,23 +76,23 @@ def cluster_trip(suspects: Sequence[Suspect], excused: Collection[str], size: in
 
 
 def affected_by_pool(
-    suspects: Sequence[Suspect], excused: Collection[str], also: Iterable[str] = ()
-) -> dict[str, list[Suspect]]:
+    suspects: Sequence[Suspect], excused: Collection[str], also: Iterable[Pool] = ()
+) -> dict[Pool, list[Suspect]]:
     """The pools whose breakers could trip. A Node whose group is not known counts in every group."""
     counted = [each for each in suspects if each.node.uid not in excused]
-    by_pool: dict[str, list[Suspect]] = {pool: [] for pool in also}
+    by_pool: dict[Pool, list[Suspect]] = {pool: [] for pool in also}
     for each in counted:
         if each.pool:
             by_pool.setdefault(each.pool, []).append(each)
     unplaced = [each for each in counted if not each.pool]
-    whole = ((pool, own if is_labelled(pool) else own + unplaced) for pool, own in sorted(by_pool.items()))
+    whole = ((pool, own if pool.label else own + unplaced) for pool, own in sorted(by_pool.items()))
     return {pool: affected for pool, affected in whole if len(affected) > 1}
 
 
 def pool_trips(
-    affected: Mapping[str, Sequence[Suspect]],
+    affected: Mapping[Pool, Sequence[Suspect]],
     excused: Collection[str],
-    members_of: Callable[[str], Iterable[Node]],
+    members_of: Callable[[Pool], Iterable[Node]],
 ) -> list[Trip]:
     trips = []
     for pool, own in affected.items():

@@ -1,19 +1,21 @@
-"""The `Retiring` condition, which is all that `cloudctl retire` learns from the daemon.
+"""The reasons of the `Retiring` condition.
 
-The condition's reason does not say who asked, or whether a failure was a refusal. So the command reads that
-from the prefix of the message. The command and the daemon can be of different releases, so these prefixes
-must not change.
+Others can edit the condition, so it never causes a cordon, an eviction or a termination. The plans read it
+only to keep it as it is, or to clean up after a retirement.
 """
 
-from cloudctl.model.node import Condition
+from cloudctl.model.node import Condition, Node
 
-OPERATOR_ASKED = "an operator asked"
-REFUSED = "refused: "
+QUEUED = "Queued"
+DRAINING = "Draining"
+TERMINATING = "Terminating"
+TERMINATED = "Terminated"
+FAILED = "Failed"
 
 
-def is_automatic(condition: Condition) -> bool:
-    return condition.reason in ("Queued", "Draining") and not condition.message.startswith(OPERATOR_ASKED)
+def shows(node: Node, *reasons: str) -> bool:
+    return node.retiring is not None and node.retiring.reason in reasons
 
 
-def is_refusal(condition: Condition) -> bool:
-    return condition.message.startswith(REFUSED)
+def terminating(instance_id: str) -> Condition:
+    return Condition("True", TERMINATING, f"waiting for {instance_id} to terminate")

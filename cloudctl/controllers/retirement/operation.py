@@ -5,26 +5,30 @@ as proof that anyone asked for one.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
+from cloudctl.drain import cordon
 from cloudctl.model.added import read_json_object
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
 from cloudctl.model.timestamps import format_time, parse_time
 
 VERSION = 1
 # "Terminating" is saved only once EC2 has accepted the call.
-Step = Literal["Draining", "Terminating"]
+SavedStep = Literal["Draining", "Terminating"]
+# A call can take 30 s, and an instance's state can lag it. Only a read from this much later shows that a
+# terminate call with no clear answer did not land.
+CALL_SETTLES_AFTER = 90.0
 
 
-class Unusable(NamedTuple):
+class UnusableOperation(NamedTuple):
     why: str
 
 
 @dataclass(frozen=True)
 class Operation:
     instance_id: str
-    step: Step
+    step: SavedStep
     started: float
     deadline: float  # of this step
     # Saved just before a terminate call, which may then land whatever becomes of its answer or of us.
@@ -38,6 +42,14 @@ class Operation:
     def was_called(self) -> bool:
         """Whether a terminate call has been made, or may have been."""
         return self.step == "Terminating" or self.called is not None
+
+    def is_in_doubt(self, now: float) -> bool:
+        """Whether a terminate call may have landed, though EC2 does not show that yet."""
+        return self.called is not None and now < self.called + CALL_SETTLES_AFTER
+
+    def accepted(self, deadline: float) -> "Operation":
+        """As it is saved once EC2 has accepted the terminate call."""
+        return replace(self, step="Terminating", deadline=deadline, called=None)
 
     def may_be_for(self, cause: str) -> bool:
         return self.cause in (None, cause)
@@ -59,7 +71,16 @@ class Operation:
         return json.dumps(record, separators=(",", ":"))
 
 
-def saved_operation(node: Node, instance_id: str) -> Operation | Unusable | None:
+def has_traces(node: Node) -> bool:
+    """Whether anything of a retirement is on the Node."""
+    return bool(node.retiring) or is_half_retired(node)
+
+
+def is_half_retired(node: Node) -> bool:
+    return RETIREMENT_ANNOTATION in node.annotations or cordon.has_edits_of(node, cordon.RETIREMENT)
+
+
+def saved_operation(node: Node, instance_id: str) -> Operation | UnusableOperation | None:
     if RETIREMENT_ANNOTATION not in node.annotations:
         return None
     record = read_json_object(node.annotations[RETIREMENT_ANNOTATION]) or {}
@@ -75,7 +96,7 @@ def saved_operation(node: Node, instance_id: str) -> Operation | Unusable | None
         )
         operation.dumps()  # some extreme times can be parsed but not formatted, so this raises for them
     except (KeyError, TypeError, ValueError, OverflowError):
-        return Unusable("is not one that this version wrote")
-    if record.get("version") != VERSION or operation.step not in get_args(Step):
-        return Unusable("is not one that this version wrote")
-    return operation if operation.instance_id == instance_id else Unusable("names another instance")
+        return UnusableOperation("is not one that this version wrote")
+    if record.get("version") != VERSION or operation.step not in get_args(SavedStep):
+        return UnusableOperation("is not one that this version wrote")
+    return operation if operation.instance_id == instance_id else UnusableOperation("names another instance")

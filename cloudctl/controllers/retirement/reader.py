@@ -2,24 +2,22 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 
 from cloudctl.aws.ec2 import MAX_STATUS_IDS, Ec2
 from cloudctl.aws.inventory import look_up, read_in_batches
 from cloudctl.controllers.retirement import pools
-from cloudctl.controllers.retirement.batch import DueNode, Fleet
+from cloudctl.controllers.retirement.batch import DueNode, FleetFacts, RestingNode, RetirementBatch
 from cloudctl.controllers.retirement.breaker_watch import BreakerReader
-from cloudctl.controllers.retirement.operation import Operation, saved_operation
-from cloudctl.controllers.retirement.plan import NodeFacts
-from cloudctl.controllers.retirement.replacements import (
-    Outlook,
-    Replacements,
-    Waits,
-    fleet_size,
-    is_newcomer,
-    outlooks,
-)
-from cloudctl.controllers.retirement.triggers import is_requested
+from cloudctl.controllers.retirement.facts import Retirement
+from cloudctl.controllers.retirement.operation import has_traces
+from cloudctl.controllers.retirement.phases import awaiting_replacement
+from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
+from cloudctl.controllers.retirement.pools import Pool
+from cloudctl.controllers.retirement.progress import Progress
+from cloudctl.controllers.retirement.replacements import Replacements, Waits, fleet_size, is_newcomer
+from cloudctl.controllers.retirement.triggers import earliest
+from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
@@ -28,11 +26,11 @@ from cloudctl.model.errors import ApiError, Conflict, Denied, NotFound, Unreadab
 from cloudctl.model.instance import Answer, Health, Instance, Unknown
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
 from cloudctl.model.possible_nodes import host_name, host_names
-from cloudctl.model.provider_id import ProviderId
+from cloudctl.model.provider_id import ProviderId, Skip
 from cloudctl.runtime.snapshot import Snapshot
 
 
-class FactReader:
+class RetirementReader:
     def __init__(
         self,
         nodes: NodeCache,
@@ -51,35 +49,54 @@ class FactReader:
         self._replacements = replacements
         self._breakers = breakers
 
-    def scan_events(self) -> list[str]:
-        """Returns the instances whose scheduled events have changed."""
-        return self._watchlist.note_events(self._ec2.all_scheduled_events())
+    def read(
+        self, keys: Sequence[str], known: Mapping[str, Progress], holders: Mapping[str, Node], at: Snapshot
+    ) -> RetirementBatch:
+        progress, deleted = dict(known), {}
+        due: list[Node] = []
+        resting: dict[str, RestingNode] = {}
+        for key in keys:
+            node = self._nodes.get(key)
+            if key in progress and (node is None or node.uid != progress[key].node.uid):
+                deleted[key] = progress.pop(key)
+            if node is None:
+                resting[key] = RestingNode(None)
+            elif isinstance(named := at.scope.instance_of(node), Skip):
+                resting[key] = RestingNode(node, out_of_scope=named.reason)
+            else:
+                first = earliest(self._watchlist.triggers(node, named.instance_id, at))
+                if (
+                    has_traces(node)
+                    or (key in holders and key in progress)
+                    or (first and first.due <= at.now)
+                ):
+                    due.append(node)
+                else:
+                    resting[key] = RestingNode(node, first)
+        holders = {name: node for name, node in holders.items() if name not in deleted}
+        fleet = self._fleet(at, any_is_due=bool(due))
+        read = list(self._read_due(due, progress, holders, at))
+        return RetirementBatch(read, resting, progress, deleted, holders, fleet)
 
-    def scan_status_checks(self, now: float) -> list[str]:
-        return self._watchlist.note_impaired(self._ec2.all_impaired(), now)
-
-    def pods_on(self, name: str) -> set[str]:
-        return {pod.uid for pod in self._pods.on_node(name) if not pod.finished}
-
-    def fleet(self, at: Snapshot, any_is_due: bool) -> Fleet:
+    def _fleet(self, at: Snapshot, any_is_due: bool) -> FleetFacts:
         settings = at.config.retirement
-        stored, unknown = Waits(), ""
+        stored, unknown = Waits(), None
         try:
             stored = self._replacements.read()
         except (Denied, UnreadableState) as error:
             unknown = f"it is not known which slots wait for a replacement: {error}"
         waits = stored.in_force(settings)
         if not (any_is_due or waits.waits):
-            return Fleet()
+            return FleetFacts()
         everyone = self._nodes.all()
         size = fleet_size(
             filter(at.scope.covers, everyone), waits if settings.wait_for_replacement else Waits()
         )
         control_plane = [node for node in everyone if node.is_control_plane]
         recorded = {*stored.over, *(each.uid for each in stored.waits if each.roles is not None)}
-        return Fleet(size, control_plane, self._outlooks(waits, everyone, at), unknown, recorded)
+        return FleetFacts(size, control_plane, self._plan_waits(waits, everyone, at), unknown, recorded)
 
-    def _outlooks(self, waits: Waits, everyone: Sequence[Node], at: Snapshot) -> list[Outlook]:
+    def _plan_waits(self, waits: Waits, everyone: Sequence[Node], at: Snapshot) -> list[WaitPlan]:
         if not waits.waits:
             return []
         newcomers = [node for node in everyone if any(is_newcomer(node, each, waits) for each in waits.waits)]
@@ -87,10 +104,10 @@ class FactReader:
         if mixed:
             peers = [node for node in everyone if node.is_control_plane and at.scope.covers(node)]
             of_peers, is_whole = self._pools(peers, at)
-            mixed = mixed.intersection(of_peers.values()) if is_whole else mixed
-        return outlooks(waits, newcomers, self._pools(newcomers, at)[0], mixed)
+            mixed = mixed.intersection(map(str, of_peers.values())) if is_whole else mixed
+        return awaiting_replacement.plan(waits, newcomers, self._pools(newcomers, at)[0], mixed)
 
-    def _pools(self, nodes: Sequence[Node], at: Snapshot) -> tuple[dict[str, str], bool]:
+    def _pools(self, nodes: Sequence[Node], at: Snapshot) -> tuple[dict[str, Pool], bool]:
         """Their pools by UID, and whether EC2 answered for all that it was asked about."""
         label = at.config.retirement.pool_label
         pool_of = {node.uid: pool for node in nodes if (pool := pools.labelled_pool(node, label))}
@@ -101,14 +118,19 @@ class FactReader:
                 pool_of[node.uid] = pools.pool_of(node, instance, label)
         return pool_of, not any(isinstance(each, Unknown) for each in answers.values())
 
-    def read(self, nodes: Sequence[Node], slot_holders: Collection[str], at: Snapshot) -> Iterator[DueNode]:
+    def _read_due(
+        self, nodes: Sequence[Node], known: Mapping[str, Progress], holders: Collection[str], at: Snapshot
+    ) -> Iterator[DueNode]:
+        def bare(node: Node, instance_id: str, answer: Answer) -> Retirement:
+            return Retirement(at, node, instance_id, answer, known.get(node.name) or Progress(node))
+
         named: list[tuple[Node, ProviderId]] = []
         for node, provider_id in at.scope.covered(nodes):
             try:
-                is_busy = node.name in slot_holders or RETIREMENT_ANNOTATION in node.annotations
+                is_busy = node.name in holders or RETIREMENT_ANNOTATION in node.annotations
                 named.append((self._read_afresh(node, at) if is_busy else node, provider_id))
             except ApiError as error:
-                yield DueNode(node, provider_id.instance_id, error)
+                yield DueNode(bare(node, provider_id.instance_id, Unknown(error)), error)
         if not named:
             return
         settings = at.config.retirement
@@ -122,7 +144,7 @@ class FactReader:
         pool_of = {
             node.uid: pools.pool_of(node, answer, settings.pool_label)
             if isinstance(answer := answers[each.instance_id], Instance)
-            else pools.labelled_pool(node, settings.pool_label) or ""
+            else pools.labelled_pool(node, settings.pool_label)
             for node, each in named
         }
         tripped = {each.pool for each in self._breakers.tripped(at, {*filter(None, pool_of.values())})}
@@ -132,28 +154,24 @@ class FactReader:
             if not node.provider_id:
                 uninitialized[host_name(node.name)].append(node.name)
 
-        def facts_of(node: Node, instance_id: str) -> NodeFacts:
-            answer, saved = answers[instance_id], saved_operation(node, instance_id)
-            ours = saved if node.name in slot_holders and isinstance(saved, Operation) else None
-            read_triggers = partial(self._watchlist.triggers, node, instance_id, at, health.get(instance_id))
-            # Only the trigger that began the operation has done its waiting.
-            others = [each for each in read_triggers(False) if not (ours and ours.may_be_for(each.cause))]
-            triggers = [each for each in read_triggers(True) if ours.may_be_for(each.cause)] if ours else []
-            triggers += others
-            pool = pool_of[node.uid]
-            if not isinstance(answer, Instance) or answer.is_ending:
-                return NodeFacts(instance_id, answer, triggers, pool=pool, cluster_unwell=unwell)
-            may_start = not unwell and any(each.due <= at.now for each in others)
-            is_draining = isinstance(saved, Operation) and saved.step == "Draining"
-            pods = tuple(self._pods.on_node(node.name)) if is_draining or may_start else ()
-            rivals = self._rivals(node, answer, uninitialized)
-            return NodeFacts(instance_id, answer, triggers, rivals, pods, pool, unwell, pool in tripped)
+        def facts_of(node: Node, instance_id: str) -> Retirement:
+            it = bare(node, instance_id, answers[instance_id])
+            ours, pool = it.operation if node.name in holders else None, pool_of[node.uid]
+            triggers = self._watchlist.triggers(node, instance_id, at, health.get(instance_id), ours)
+            it = replace(it, triggers=triggers, pool=pool, cluster_unwell=unwell)
+            if not it.instance or it.instance.is_ending:
+                return it
+            is_due = any(each.due <= at.now and not each.by_operator for each in triggers)
+            is_draining = it.operation and it.operation.step == "Draining"
+            pods = self._pods.on_node(node.name) if is_draining or (is_due and not (unwell or ours)) else ()
+            rivals = self._rivals(node, it.instance, uninitialized)
+            return replace(it, rivals=rivals, pods=tuple(pods), pool_unwell=pool in tripped)
 
         for node, (instance_id, _) in named:
             try:
-                yield DueNode(node, instance_id, facts_of(node, instance_id))
+                yield DueNode(facts_of(node, instance_id))
             except ApiError as error:
-                yield DueNode(node, instance_id, error)
+                yield DueNode(bare(node, instance_id, Unknown(error)), error)
 
     def _read_afresh(self, cached: Node, at: Snapshot) -> Node:
         node = self._node_api.get(cached.name)

@@ -3,11 +3,12 @@
 import math
 import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from cloudctl.controllers.retirement.condition import TERMINATED, TERMINATING, shows
+from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.model.node import Node
 from cloudctl.runtime.gate import WriteGate
@@ -71,28 +72,6 @@ class Waits(Stored, frozen=True):
 WAITS = Document("state", "replacements.json", Waits)
 
 
-class Outlook(NamedTuple):
-    wait: Wait
-    replacement: Node | None
-    not_ready: Sequence[str]  # new Nodes that would do
-    # Its roles were not stored, and its pool has control-plane Nodes.
-    is_in_doubt: bool = False
-
-    @property
-    def reason(self) -> str:
-        if self.replacement:
-            return f"{self.replacement.name} has replaced it"
-        new = f"{self.not_ready[0]} has joined, but is not Ready" if self.not_ready else "none has joined"
-        if roles := self.wait.roles:
-            return f"the control plane waits until a new {' and '.join(roles)} Node is Ready; {new}"
-        if self.is_in_doubt:
-            return (
-                "it may have been a control-plane Node, so its slot is held until a new control-plane "
-                f"Node of {self.wait.pool} is Ready; {new}"
-            )
-        return f"its slot is held until a new Node of {self.wait.pool} is Ready; {new}"
-
-
 def new_wait(node: Node, instance_id: str, pool: str, nodes: Sequence[Node], now: float) -> Wait:
     newest = max(each.created for each in (node, *nodes))
     known = tuple(each.uid for each in nodes if each.created == newest)
@@ -109,53 +88,26 @@ def is_newcomer(node: Node, wait: Wait, waits: Waits) -> bool:
     return node.created >= wait.newest and node.uid not in wait.known and node.uid not in waits.used
 
 
-def _is_of_its_kind(node: Node, pool: str | None, wait: Wait, mixed_pools: Collection[str] = ()) -> bool:
+def is_of_its_kind(node: Node, pool: Pool | None, wait: Wait, mixed_pools: Collection[str] = ()) -> bool:
     if wait.roles:
         # Each control-plane Node often has a group of its own, so the pool says nothing.
         return node.control_plane_roles.issuperset(wait.roles)
+    if pool is None or str(pool) != wait.pool:
+        return False
     if wait.roles is None:
-        return pool == wait.pool and (node.is_control_plane or pool not in mixed_pools)
-    return pool == wait.pool and not node.is_control_plane
+        return node.is_control_plane or wait.pool not in mixed_pools
+    return not node.is_control_plane
 
 
-def awaited_among(waits: Waits, nodes: Sequence[Node], pools: Mapping[str, str]) -> set[str]:
+def awaited_among(waits: Waits, nodes: Sequence[Node], pools: Mapping[str, Pool]) -> set[str]:
     """The UIDs of the Nodes that would end a wait by turning Ready: one for each wait at most. Pure."""
     slow = sorted((node for node in nodes if not node.is_ready), key=lambda node: (node.created, node.name))
     awaited: set[str] = set()
     for wait in sorted(waits.waits, key=lambda each: each.since):
         new = (node for node in slow if is_newcomer(node, wait, waits) and node.uid not in awaited)
-        if found := next((node for node in new if _is_of_its_kind(node, pools.get(node.uid), wait)), None):
+        if found := next((node for node in new if is_of_its_kind(node, pools.get(node.uid), wait)), None):
             awaited.add(found.uid)
     return awaited
-
-
-def outlooks(
-    waits: Waits, newcomers: Sequence[Node], pools: Mapping[str, str], mixed_pools: Collection[str] = ()
-) -> list[Outlook]:
-    """The oldest wait gets the oldest replacement, and each replaces one. Pure.
-
-    `pools` is by Node UID, and `mixed_pools` are those that have control-plane Nodes.
-    """
-
-    def would_do(node: Node, wait: Wait) -> bool:
-        return is_newcomer(node, wait, waits) and _is_of_its_kind(
-            node, pools.get(node.uid), wait, mixed_pools
-        )
-
-    free, result = sorted(newcomers, key=lambda node: (node.created, node.name)), []
-    in_order = sorted(waits.waits, key=lambda each: (each.since, each.node))
-    for number, wait in enumerate(in_order):
-        new = [node for node in free if would_do(node, wait)]
-        slow = [node for node in new if not node.is_ready]
-        # A later wait cannot use a slow Node that joined before it. If this one took that wait's replacement,
-        # the slow Node would free no slot, and one would be held for ever.
-        later = [each for each in in_order[number + 1 :] if slow and not would_do(slow[0], each)]
-        usable = (node for node in new if node.is_ready and not node.deleting)
-        replacement = next((node for node in usable if not any(would_do(node, each) for each in later)), None)
-        free = [node for node in free if node is not replacement]
-        is_in_doubt = wait.roles is None and wait.pool in mixed_pools
-        result.append(Outlook(wait, replacement, [node.name for node in slow], is_in_doubt))
-    return result
 
 
 def fleet_size(nodes: Iterable[Node], waits: Waits) -> int:
@@ -166,7 +118,7 @@ def fleet_size(nodes: Iterable[Node], waits: Waits) -> int:
     staying = {
         node.uid
         for node in nodes
-        if not (node.retiring and node.retiring.reason in ("Terminating", "Terminated"))
+        if not shows(node, TERMINATING, TERMINATED)
         and not any(is_newcomer(node, each, waits) for each in waits.waits)
     }
     return len(staying.union(each.uid for each in waits.waits))

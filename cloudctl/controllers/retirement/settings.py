@@ -10,7 +10,7 @@ from cloudctl.config import values
 from cloudctl.config.problems import ConfigProblem, quoted
 from cloudctl.config.section import MINUTE, ControllerSection, Section
 from cloudctl.controllers.retirement.windows import Window
-from cloudctl.model.node import RETIRING_CONDITION
+from cloudctl.model.node import RETIRING_CONDITION, Node
 
 
 def _condition_type(text: str) -> str:
@@ -94,6 +94,9 @@ class RetirementConfig(ControllerSection):
     @property
     def reads_health(self) -> bool:
         return self.scheduled_events or self.status_checks_after is not None
+
+    def unhealthy_conditions_of(self, node: Node) -> list[UnhealthyCondition]:
+        return [each for each in self.unhealthy_conditions if (each.type, each.status) in node.conditions]
 
     def _conflicts(self) -> Iterator[ConfigProblem]:
         for number, each in enumerate(self.unhealthy_conditions):

@@ -1,37 +1,23 @@
-"""Who holds the `maxConcurrent` slots, and what else a leader remembers of each retirement.
+"""Who holds the `maxConcurrent` slots.
 
-Counting slots from the Node cache would be wrong: it lags behind our own writes, and it shows records that
-kubelets may have forged. So the leader counts them in memory.
+Counting them from the Node cache would be wrong: it lags behind our own writes, and it shows records that
+kubelets may have forged. So the leader counts them in memory. A stored wait for a replacement holds one too.
 """
 
 import threading
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
 
+from cloudctl.controllers.retirement.facts import Retirement, Slot
 from cloudctl.controllers.retirement.operation import Operation, saved_operation
-from cloudctl.controllers.retirement.stall import Stall
+from cloudctl.controllers.retirement.step import BEGIN, Step
+from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.drain import cordon
-from cloudctl.drain.plan import DrainMemory
 from cloudctl.kube.node_cache import named_instance
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
-from cloudctl.model.scope import Scope
+from cloudctl.runtime.snapshot import Snapshot
 
-
-@dataclass(frozen=True)
-class Progress:
-    node: Node
-    holds_slot: bool = False
-    operation: Operation | None = None  # kept so that it can be reported if the Node is deleted
-    failures: int = 0
-    retry_at: float = 0.0
-    seen_terminated: bool = False
-    drain: DrainMemory = field(default_factory=DrainMemory)
-    # The pods that have been evicted and are stopping, by UID.
-    stopping: frozenset[str] = frozenset()
-    stall: Stall = field(default_factory=Stall)
-    waits_for_slot: bool = False
-    state_reason: str = ""
-    stage: tuple[str, str] | None = None
+# More Nodes than this seldom get a slot at once, and the rest have their polls.
+WAITERS_WOKEN = 200
 
 
 def needs_slot(node: Node) -> bool:
@@ -44,33 +30,91 @@ def needs_slot(node: Node) -> bool:
     )
 
 
+def holds_slot_for(it: Retirement, step: Step) -> bool:
+    """A write may land and yet seem to fail, so a slot is taken before the step, and freed only after it."""
+    if it.slot == "held":
+        return not (step.is_gone and not it.operation)
+    keeps_record = it.operation and not step.error and not (step.action and step.action.erases_record)
+    return step.action is BEGIN or bool(keeps_record and it.slot == "free")
+
+
+def place_in_queue(node: Node) -> tuple[bool, str]:
+    """The Nodes that an operator asked for go first."""
+    return not is_requested(node), node.name
+
+
+class SlotCount:
+    """The slots while one batch is planned. Both `holders` and `awaited` are Nodes' UIDs."""
+
+    def __init__(self, limit: int, holders: Iterable[str], awaited: Collection[str]) -> None:
+        self._limit = limit
+        self._holders = set(holders)
+        self._awaited = awaited
+
+    def is_holder(self, node: Node) -> bool:
+        return node.uid in self._holders
+
+    def slot_of(self, node: Node) -> Slot:
+        # A holder is read from the API server, so if it looks back in service it really is.
+        if self.is_holder(node) and needs_slot(node):
+            return "held"
+        return "free" if len(self._holders.union(self._awaited) - {node.uid}) < self._limit else "none"
+
+    def set(self, node: Node, holds: bool) -> None:
+        (self._holders.add if holds else self._holders.discard)(node.uid)
+
+
 class Slots:
-    """By Node name. The worker changes it, and the thread that publishes the status reads it."""
+    """By Node name. The worker changes it, and the timers and the status read it."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._progress: dict[str, Progress] = {}
+        self._holders: dict[str, Node] = {}
+        self._waiters: dict[str, Node] = {}
+        self.times_freed = 0
+        self._woken_after = 0
 
-    def inherit(self, nodes: Iterable[Node], scope: Scope, name: str) -> None:
-        """Takes over what an earlier leader of the installation `name` left.
+    def inherit(self, nodes: Iterable[Node], at: Snapshot) -> list[tuple[Node, Operation | None]]:
+        """Takes over what an earlier leader left, and returns those Nodes with their operations.
 
         A Node that has left the scope is still out of service. But one outside the selector may be another
         installation's, so there the record must name ours.
         """
+        inherited = []
         for node in filter(needs_slot, nodes):
             if instance_id := named_instance(node):
                 saved = saved_operation(node, instance_id)
                 operation = saved if isinstance(saved, Operation) else None
-                if scope.selector.matches(node.labels) or (operation and operation.by == name):
-                    self.put(node.name, Progress(node, True, operation if scope.covers(node) else None))
+                if at.scope.selector.matches(node.labels) or (operation and operation.by == at.config.name):
+                    self.set(node.name, holder=node)
+                    inherited.append((node, operation if at.scope.covers(node) else None))
+        return inherited
 
-    def all(self) -> Mapping[str, Progress]:
+    def set(self, name: str, holder: Node | None = None, waiter: Node | None = None) -> None:
+        """With neither, the Node of this name has nothing to do with the slots."""
         with self._lock:
-            return dict(self._progress)
+            self.times_freed += name in self._holders and not holder
+            for nodes, node in ((self._holders, holder), (self._waiters, waiter)):
+                if node:
+                    nodes[name] = node
+                else:
+                    nodes.pop(name, None)
 
-    def put(self, name: str, progress: Progress | None) -> None:
+    def note_wait_ended(self) -> None:
         with self._lock:
-            if progress:
-                self._progress[name] = progress
-            else:
-                self._progress.pop(name, None)
+            self.times_freed += 1
+
+    def holders(self) -> Mapping[str, Node]:
+        with self._lock:
+            return dict(self._holders)
+
+    def has_waiters(self) -> bool:
+        with self._lock:
+            return bool(self._waiters)
+
+    def waiters_to_wake(self) -> list[str]:
+        """The first in the queue, if a slot has come free since the last call."""
+        with self._lock:
+            is_news, self._woken_after = self.times_freed > self._woken_after, self.times_freed
+            waiters = list(self._waiters.values()) if is_news else []
+        return [node.name for node in sorted(waiters, key=place_in_queue)[:WAITERS_WOKEN]]

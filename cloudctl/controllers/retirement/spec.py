@@ -1,16 +1,21 @@
 """What retirement needs."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from cloudctl.config.schema import Config
-from cloudctl.controllers.retirement.breaker_watch import BreakerReader
+from cloudctl.controllers.retirement.breaker_watch import BreakerReader, BreakerWatch
 from cloudctl.controllers.retirement.controller import RetirementController
+from cloudctl.controllers.retirement.journal import Journal
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
-from cloudctl.controllers.retirement.reader import FactReader
+from cloudctl.controllers.retirement.progress import ProgressByNode
+from cloudctl.controllers.retirement.reader import RetirementReader
 from cloudctl.controllers.retirement.replacements import Replacements
-from cloudctl.controllers.retirement.steps import Steps
-from cloudctl.controllers.retirement.triggers import is_requested
+from cloudctl.controllers.retirement.slots import Slots
+from cloudctl.controllers.retirement.triggers.operator import is_requested
+from cloudctl.controllers.retirement.wakes import RetirementSources
 from cloudctl.controllers.retirement.watchlist import Watchlist
+from cloudctl.controllers.retirement.writer import RetirementWriter
 from cloudctl.controllers.spec import Dependencies, Spec
 from cloudctl.kube.events import Reporter
 from cloudctl.model.finding import Finding, warned
@@ -22,20 +27,19 @@ def _build(given: Dependencies) -> RetirementController:
     nodes, watchlist = given.informers.node_cache, Watchlist(given.config.retirement)
     replacements = Replacements(given.state, given.gates.write)
     breakers = BreakerReader(nodes, given.ec2, watchlist, replacements)
-    reader = FactReader(nodes, given.node_api, given.pods, given.ec2, watchlist, replacements, breakers)
+    slots, progress, metrics = Slots(), ProgressByNode(), RetirementMetrics(given.metrics)
     reporter = Reporter(given.events, "retirement")
-    steps = Steps(nodes, given.node_api, given.pods, given.ec2, reporter, given.transport.server_now)
-    metrics = RetirementMetrics(given.metrics)
+    journal = Journal(reporter, given.history, metrics)
+    watch_breakers = partial(BreakerWatch, reader=breakers, gauge=metrics.breakers)
+    apis = nodes, given.node_api, given.pods, given.ec2
     return RetirementController(
-        given.informers,
-        reader,
-        watchlist,
-        replacements,
-        breakers,
-        steps,
-        given.history,
-        given.hints,
-        metrics,
+        nodes,
+        RetirementSources(given, watchlist, slots, progress, replacements, watch_breakers),
+        RetirementReader(*apis, watchlist, replacements, breakers),
+        RetirementWriter(*apis, replacements, progress, reporter, journal, given.transport.server_now),
+        journal,
+        slots,
+        progress,
         given.clock,
     )
 

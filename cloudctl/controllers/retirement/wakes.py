@@ -2,18 +2,17 @@
 
 import math
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from cloudctl.controllers.hints import Hints
-from cloudctl.controllers.retirement.plan import has_traces
-from cloudctl.controllers.retirement.reader import FactReader
+from cloudctl.controllers.retirement.operation import has_traces
+from cloudctl.controllers.retirement.progress import ProgressByNode
 from cloudctl.controllers.retirement.replacements import Replacements
 from cloudctl.controllers.retirement.slots import Slots, needs_slot
-from cloudctl.controllers.retirement.triggers import is_requested
+from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.retirement.watchlist import Watchlist
-from cloudctl.kube.informers import Informers
-from cloudctl.model.errors import ApiError, UnreadableState
+from cloudctl.controllers.spec import Dependencies
+from cloudctl.model.errors import ApiError, Denied, Unauthenticated, UnreadableState
 from cloudctl.model.node import RETIRE_LABEL, Node
 from cloudctl.model.provider_id import Skip
 from cloudctl.runtime.queue import Priority, WorkQueue
@@ -25,62 +24,85 @@ STATUS_CHECK_PERIOD = 60.0
 DRAIN_PERIOD = 1.0
 # However many Health events come, they lead to one scan in this time.
 HINT_PERIOD = 1.0
-# More Nodes than this seldom get a slot at once, and the rest have their polls.
-WAITERS_WOKEN = 200
 
 
-class Wakes:
+class RetirementSources:
     def __init__(
         self,
-        informers: Informers,
-        reader: FactReader,
+        given: Dependencies,
         watchlist: Watchlist,
         slots: Slots,
+        progress: ProgressByNode,
         replacements: Replacements,
-        hints: Hints,
+        breakers: Callable[[WorkQueue, LiveConfig], Source],
     ) -> None:
-        self._informer = informers.nodes
-        self._nodes = informers.node_cache
-        self._reader = reader
+        self._informer = given.informers.nodes
+        self._nodes = given.informers.node_cache
+        self._ec2 = given.ec2
+        self._pods = given.pods
         self._watchlist = watchlist
         self._slots = slots
+        self._progress = progress
         self._replacements = replacements
+        self._breakers = breakers
         self._read_waits_at = -math.inf
         self._awaited: set[str] = set()
-        self.slot_freed = threading.Event()
         self._has_health_news = threading.Event()
-        hints.subscribe("health", lambda node: self._has_health_news.set())
+        given.hints.subscribe("health", lambda node: self._has_health_news.set())
 
-    def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
+    def all(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
         config = live.snapshot().config
         settings = config.retirement
         timers = (
             (True, min(DRAIN_PERIOD, settings.poll_period), self._can_move_on),
-            (settings.scheduled_events, settings.poll_period, self.scan_events),
+            (settings.scheduled_events, settings.poll_period, self._scan_events),
             (settings.scheduled_events and config.interruptions.enabled, HINT_PERIOD, self._scan_on_news),
-            (settings.status_checks_after, STATUS_CHECK_PERIOD, self.scan_status_checks),
+            (settings.status_checks_after, STATUS_CHECK_PERIOD, self._scan_status_checks),
         )
-        watch = Watch(queue, live, self._informer, self._all_keys, self._on_change)
-        return [watch, *(Timer(queue, live, period, keys) for is_on, period, keys in timers if is_on)]
+        return [
+            Watch(queue, live, self._informer, self._all_keys, self._on_change),
+            *(Timer(queue, live, period, keys) for is_on, period, keys in timers if is_on),
+            self._breakers(queue, live),
+        ]
 
-    def scan_events(self, at: Snapshot) -> list[str]:
-        return self._names(self._reader.scan_events()) if at.config.retirement.enabled else []
+    def scan_once(self, at: Snapshot) -> list[str]:
+        """For a preview, which has no sources. Returns every key."""
+        settings, nodes = at.config.retirement, self._nodes.all()
+        for node in nodes:
+            self._watchlist.note_node(node, at.now)
+        # `explain` works without credentials, and says that EC2 was not asked.
+        with suppress(*[Unauthenticated] if at.only_about else ()):
+            if settings.scheduled_events:
+                self._scan_events(at)
+            if settings.status_checks_after:
+                self._scan_status_checks(at)
+        names = [node.name for node in nodes if at.scope.covers(node)]
+        with suppress(Denied, UnreadableState):  # the plan says so
+            names += (each.node for each in self._replacements.read().in_force(settings).waits)
+        return list(dict.fromkeys(names))
+
+    def _scan_events(self, at: Snapshot) -> list[str]:
+        if not at.config.retirement.enabled:
+            return []
+        return self._names(self._watchlist.note_events(self._ec2.all_scheduled_events()))
 
     def _scan_on_news(self, at: Snapshot) -> list[str]:
         if not self._has_health_news.is_set():
             return []
         self._has_health_news.clear()
-        return self.scan_events(at)
+        return self._scan_events(at)
 
-    def scan_status_checks(self, at: Snapshot) -> list[str]:
-        return self._names(self._reader.scan_status_checks(at.now)) if at.config.retirement.enabled else []
+    def _scan_status_checks(self, at: Snapshot) -> list[str]:
+        if not at.config.retirement.enabled:
+            return []
+        return self._names(self._watchlist.note_impaired(self._ec2.all_impaired(), at.now))
 
     def _names(self, instance_ids: Iterable[str]) -> list[str]:
         return [node.name for each in instance_ids for node in self._nodes.claiming(each)]
 
     def _can_move_on(self, at: Snapshot) -> Iterator[str]:
         """The keys that could take a step before their next poll."""
-        settings, known = at.config.retirement, self._slots.all()
+        settings = at.config.retirement
         if not settings.enabled:
             return
         if not self._replacements.are_known() and at.monotonic >= self._read_waits_at:
@@ -90,22 +112,15 @@ class Wakes:
         # The waits of an earlier leader, and those that were unreadable, may have no Node to lead us to them.
         before, self._awaited = self._awaited, {each.node for each in self._replacements.last_read().waits}
         yield from self._awaited - before
-        for name, progress in known.items():
-            if progress.stopping and not at.pause and not progress.stopping <= self._reader.pods_on(name):
-                yield name
-        if self.slot_freed.is_set():
-            self.slot_freed.clear()
-            waiters = (each.node for each in known.values() if each.waits_for_slot)
-            yield from (
-                each.name
-                for each in sorted(waiters, key=lambda node: (not is_requested(node), node.name))[
-                    :WAITERS_WOKEN
-                ]
-            )
+        for name, progress in self._progress.all().items():
+            if progress.stopping and not at.pause:
+                running = {pod.uid for pod in self._pods.on_node(name) if not pod.finished}
+                yield from [name] if progress.stopping - running else []
+        yield from self._slots.waiters_to_wake()
 
     def _all_keys(self, at: Snapshot) -> Iterator[Wake]:
         # A slot's holder may have been deleted while the controller was switched off.
-        names = [*self._slots.all(), *(each.node for each in self._replacements.last_read().waits)]
+        names = [*self._progress.all(), *(each.node for each in self._replacements.last_read().waits)]
         for node in self._nodes.all():
             self._watchlist.note_node(node, at.now)
             names += [node.name] if any(self._concern(node, at)) else []
@@ -130,7 +145,7 @@ class Wakes:
             return False, None, (), None
         if isinstance(named := at.scope.instance_of(node), Skip):
             return needs_slot(node), None, (), None
-        traces = has_traces(node, named.instance_id)
+        traces = has_traces(node)
         causes = tuple(each.why for each in self._watchlist.triggers(node, named.instance_id, at))
         awaited = (
             (node.volumes_attached, node.volumes_in_use, node.ready)

@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 
-from cloudctl.controllers.retirement.condition import is_automatic, is_refusal
-from cloudctl.controllers.retirement.triggers import FORCE, is_forced, is_requested
-from cloudctl.drain import cordon
+from cloudctl.controllers.retirement.condition import FAILED, TERMINATED, TERMINATING
+from cloudctl.controllers.retirement.operation import is_half_retired
+from cloudctl.controllers.retirement.triggers.operator import FORCE, is_forced, is_requested
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import CloudctlError, Conflict, Denied, NotFound, Throttled, Unavailable
@@ -78,7 +78,7 @@ class _Retiring(_Follower):
         self._hint_after = hint_after
         self._shown = node.retiring or _NO_CONDITION
         # While this is true, the condition is from before our request.
-        self._unanswered = self._shown.reason in ("", "Failed")
+        self._unanswered = self._shown.reason in ("", FAILED)
         self._gone_at: float | None = None
         if self._shown.reason:
             progress(f"{'earlier: ' if self._unanswered else ''}{self._shown.reason}: {self._shown.message}")
@@ -90,20 +90,20 @@ class _Retiring(_Follower):
         condition = node.retiring or _NO_CONDITION
         if condition != self._shown:
             self._shown, self._unanswered = condition, not condition.reason
-            if condition.reason not in ("", "Failed"):
+            if condition.reason not in ("", FAILED):
                 self._progress(f"{condition.reason}: {condition.message}")
-        if condition.reason == "Terminated":
+        if condition.reason == TERMINATED:
             return f"{name}: retired"
         if node.is_ignored:
             raise CloudctlError(why_not_retirable(node))
-        if not is_requested(node) and condition.reason != "Terminating":
+        if not is_requested(node) and condition.reason != TERMINATING:
             raise CloudctlError(f"someone withdrew the request for {name}")
-        if condition.reason == "Failed" and not self._unanswered:
+        if condition.reason == FAILED and not self._unanswered:
             raise CloudctlError(
                 f"{name}: {condition.message}\nThe request stands, and the daemon will try again. "
                 f"To withdraw it: cloudctl retire {name} --cancel"
             )
-        if self._unanswered and is_refusal(condition) and self._clear_refusal(node):
+        if self._unanswered and condition.kind == "refused" and self._clear_refusal(node):
             self._shown = _NO_CONDITION
         if self._unanswered and waited >= self._hint_after:
             self._hint_after = math.inf
@@ -124,34 +124,30 @@ class _Retiring(_Follower):
         return None
 
 
-def _is_half_retired(node: Node) -> bool:
-    return RETIREMENT_ANNOTATION in node.annotations or cordon.has_edits_of(node, cordon.RETIREMENT)
-
-
 class _Cancelling(_Follower):
     def __init__(self, node: Node, progress: Callable[[str], None]) -> None:
         super().__init__(node, progress)
-        self.is_half_retired = _is_half_retired(node)  # at the last look
+        self.is_half_retired = is_half_retired(node)  # at the last look
 
     def look(self, node: Node | None, waited: float) -> str | None:
         name = self.node.name
         if node is None:
             raise CloudctlError(f"too late: {name} is gone")
-        _, reason, message = condition = node.retiring or _NO_CONDITION
-        if reason in ("Terminating", "Terminated"):
+        _, reason, message, kind = node.retiring or _NO_CONDITION
+        if reason in (TERMINATING, TERMINATED):
             raise CloudctlError(
                 f"too late: EC2 has been told to terminate the instance of {name} ({message}). "
                 "If that call turns "
                 "out not to have landed, the daemon undoes the retirement."
             )
-        self.is_half_retired = _is_half_retired(node)
+        self.is_half_retired = is_half_retired(node)
         if not (reason or self.is_half_retired):
             return f"{name}: {'retirement cancelled' if is_requested(self.node) else 'no request to cancel'}"
         if node.is_ignored and self.is_half_retired:
             raise CloudctlError(f"the request is withdrawn, but the cordon stays: {why_not_retirable(node)}")
         if node.is_ignored:
             return f"{name}: request withdrawn"
-        if is_automatic(condition):
+        if kind == "automatic":
             raise CloudctlError(
                 f"{name} is still being retired, because an automatic trigger holds: {message}\n"
                 f"To stop it: kubectl annotate node {name} {IGNORE_ANNOTATION}=true"

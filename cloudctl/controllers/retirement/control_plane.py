@@ -1,13 +1,8 @@
-"""Whether an instance is safe to terminate. Pure."""
+"""The rule that keeps the control plane's majority. Pure."""
 
 from collections.abc import Collection, Sequence
 
-from cloudctl.controllers.retirement.triggers import Trigger
-from cloudctl.drain import cordon
-from cloudctl.model.instance import Instance
 from cloudctl.model.node import Node
-from cloudctl.model.possible_nodes import has_address_of, is_named_after
-from cloudctl.model.tag_rules import clusters_named
 
 
 def control_plane_objection(
@@ -36,23 +31,4 @@ def control_plane_objection(
             return (
                 f"only {ready} of the {len(peers) + 1} {role} Nodes would be left Ready, which is no majority"
             )
-    return None
-
-
-def refusal(
-    node: Node, instance: Instance, trigger: Trigger, rivals: Sequence[str], cluster_name: str
-) -> str | None:
-    if not cluster_name:
-        return "the cluster's name is not known; set clusterName"
-    if cluster_name not in clusters_named(instance.tags):
-        return f"{instance.id} lacks the tag kubernetes.io/cluster/{cluster_name}"
-    if rivals:
-        return f"{instance.id} is also claimed by Node {', '.join(rivals)}"
-    if not is_named_after(node, instance):
-        if not has_address_of(node, instance):
-            return f"neither the Node's name nor its address is that of {instance.id}"
-        if not trigger.by_operator:
-            return f"the Node is not named after {instance.id}; an address will do only when an operator asks"
-    if not cordon.can_cordon(node):
-        return "the Node's cloudctl/added annotation is unreadable, so a cordon could not be undone"
     return None

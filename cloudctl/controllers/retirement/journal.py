@@ -1,0 +1,56 @@
+"""Tells of what was done: in Events, in the history and in the metrics."""
+
+from cloudctl.controllers.retirement.facts import Retirement
+from cloudctl.controllers.retirement.metrics import RetirementMetrics
+from cloudctl.controllers.retirement.operation import Operation
+from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
+from cloudctl.controllers.retirement.step import FAIL, FINISH, WITHDRAW, Action, Step
+from cloudctl.kube.events import Reporter
+from cloudctl.model.node import Node
+from cloudctl.state.history import History
+
+
+class Journal:
+    def __init__(self, reporter: Reporter, history: History, metrics: RetirementMetrics) -> None:
+        self._reporter = reporter
+        self._history = history
+        self._metrics = metrics
+        for action in (FINISH, FAIL, WITHDRAW):
+            metrics.ended.labels(action.outcome)
+            metrics.duration.labels(action.outcome)
+
+    def step_taken(self, it: Retirement, node: Node, step: Step) -> None:
+        """`node` is as it was just before the step's last write."""
+        if step.is_refusal:
+            self._reporter.say(node, "RetirementRefused", step.reason, warning=True)
+        if not (action := step.action):
+            return
+        if action.event:
+            message = step.reason if it.instance_id in step.reason else f"{it.instance_id}: {step.reason}"
+            self._reporter.say(
+                node, action.event, message, warning=action.is_warning, occasion=node.resource_version
+            )
+        # A kubelet can forge the traces of a retirement again and again, to push all else out of the history.
+        if action.history and (action is not WITHDRAW or it.slot == "held"):
+            state_reason = it.instance.state_reason if it.instance and it.instance.is_ending else ""
+            self._history.add(node, it.instance_id, action.history, step.reason, state_reason=state_reason)
+        if it.progress.operation and action.outcome:
+            self._count(it.progress.operation, action, it.at.now)
+
+    def called(self, it: Retirement, reason: str) -> None:
+        self._history.add(it.node, it.instance_id, "terminate", reason)
+
+    def node_deleted(self, node: Node, operation: Operation, now: float) -> None:
+        """Lifecycle can delete the Node before we see that its instance is gone, which ends the operation."""
+        action = FINISH if operation.was_called else WITHDRAW
+        self._reporter.say(node, action.event, f"{operation.instance_id}: the Node is gone")
+        self._history.add(node, operation.instance_id, action.history, "the Node is gone")
+        self._count(operation, action, now)
+
+    def replaced(self, planned: WaitPlan) -> None:
+        wait = planned.wait
+        self._history.add(Node(wait.node, wait.uid), wait.instance_id, "replaced", planned.reason)
+
+    def _count(self, operation: Operation, action: Action, now: float) -> None:
+        self._metrics.ended.labels(action.outcome).inc()
+        self._metrics.duration.labels(action.outcome).observe(max(0.0, now - operation.started))

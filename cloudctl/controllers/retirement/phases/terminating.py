@@ -1,0 +1,47 @@
+"""EC2 has been asked to terminate the instance, or shows it as shutting down, whoever asked."""
+
+from dataclasses import replace
+
+from cloudctl.controllers.retirement.condition import TERMINATED, TERMINATING, shows, terminating
+from cloudctl.controllers.retirement.facts import Retirement
+from cloudctl.controllers.retirement.phases import draining, failed
+from cloudctl.controllers.retirement.step import CORDON, FOLLOW, TERMINATE, Step
+from cloudctl.controllers.retirement.triggers.trigger import Trigger
+from cloudctl.model.node import Condition
+
+
+def plan(it: Retirement, trigger: Trigger | None) -> Step | None:
+    operation, shown = it.operation, terminating(it.instance_id)
+    waiting = Step(shown.message, shown)
+    if it.state == "shutting-down" and it.is_involved:
+        # A second terminate call would not speed the shutdown up, so there is no deadline.
+        if operation and operation.step == "Draining":
+            accepted = operation.accepted(it.at.now + it.settings.terminate_timeout)
+            return replace(waiting, action=FOLLOW, save=accepted)
+        # If an earlier leader saw "terminated", this read is lagging. The condition must not go back.
+        is_lagging = not operation and shows(it.node, TERMINATED)
+        return replace(waiting, condition=it.node.retiring) if is_lagging else waiting
+    if operation and operation.is_in_doubt(it.at.now):
+        return _while_in_doubt(it, trigger)
+    if not (operation and operation.step == "Terminating"):
+        return None
+    if it.at.now < it.deadline_of(operation):
+        return waiting
+    state = f"still {it.state}" if it.instance else "unknown to EC2"
+    return failed.failure(f"{it.instance_id} is {state}, although EC2 accepted the terminate call")
+
+
+def _while_in_doubt(it: Retirement, trigger: Trigger | None) -> Step:
+    """The call may be made again, but nothing is undone.
+
+    The condition is what tells `retire --cancel` that it is too late, so it must not go back to Draining.
+    """
+    again = failed.plan(it, trigger) or draining.plan(it, trigger)
+    if again and again.action is TERMINATE:
+        return again
+    return replace(in_doubt(it.instance_id), action=CORDON if again and again.action is CORDON else None)
+
+
+def in_doubt(instance_id: str) -> Step:
+    reason = f"EC2 has been asked to terminate {instance_id}, and has not confirmed it"
+    return Step(reason, Condition("True", TERMINATING, reason))

@@ -1,0 +1,76 @@
+"""What a leader remembers of each retirement. A successor manages without it."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from cloudctl.controllers.retirement.operation import Operation
+from cloudctl.controllers.retirement.stall import Stall
+from cloudctl.controllers.retirement.step import BEGIN, EVICT, FAIL, Step
+from cloudctl.drain.plan import DrainMemory
+from cloudctl.model.node import Node
+from cloudctl.runtime.backoff import Backoff
+
+AFTER_FAILURE = Backoff(first=5.0, limit=600.0)
+
+
+@dataclass(frozen=True)
+class Progress:
+    node: Node
+    operation: Operation | None = None  # kept so that it can be reported if the Node is deleted
+    failures: int = 0
+    retry_at: float = 0.0  # on the monotonic clock
+    # EC2 has said "terminated", which is final whatever a lagging read says later.
+    seen_terminated: bool = False
+    drain: DrainMemory = field(default_factory=DrainMemory)
+    # The pods that have been evicted and are stopping, by UID.
+    stopping: frozenset[str] = frozenset()
+    stall: Stall = field(default_factory=Stall)
+
+    def stalled(self, why: str, now: float) -> "Progress":
+        return replace(self, stall=self.stall.after(why, now))
+
+    def before(self, step: Step, operation: Operation | None, now: float) -> "Progress":
+        """What holds whether or not the step is taken."""
+        start = replace(self, drain=DrainMemory(), stall=Stall()) if step.action is BEGIN else self
+        return replace(
+            start.stalled(step.stalled_by, now),
+            operation=operation,
+            seen_terminated=self.seen_terminated or step.is_gone,
+            drain=step.drain.memory if step.drain else start.drain,
+            stopping=frozenset(pod.uid for pod in (step.drain.pods if step.drain else ()) if pod.gone_by),
+        )
+
+    def after(self, done: Step, monotonic: float) -> "Progress":
+        has_ended = done.action is not None and done.action.outcome
+        progress = replace(self, operation=None if has_ended else done.save or self.operation)
+        if done.action is EVICT and done.drain:
+            evicted = {pod.uid for pod in done.drain.evict}.difference(done.drain.memory.refusals)
+            return replace(progress, drain=done.drain.memory, stopping=self.stopping | evicted)
+        if done.action is FAIL:
+            retry_at = monotonic + AFTER_FAILURE.delay(self.failures)
+            return replace(progress, retry_at=retry_at, failures=self.failures + 1)
+        return progress
+
+
+class ProgressByNode:
+    """By name. The worker changes it, and the timers read it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._progress: dict[str, Progress] = {}
+
+    def get(self, name: str) -> Progress | None:
+        with self._lock:
+            return self._progress.get(name)
+
+    def all(self) -> Mapping[str, Progress]:
+        with self._lock:
+            return dict(self._progress)
+
+    def put(self, name: str, progress: Progress | None) -> None:
+        with self._lock:
+            if progress:
+                self._progress[name] = progress
+            else:
+                self._progress.pop(name, None)

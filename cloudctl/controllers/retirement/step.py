@@ -1,0 +1,66 @@
+"""What a phase decides: an action or none, the condition to show, and why."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cloudctl.controllers.retirement.operation import Operation
+from cloudctl.drain.plan import DrainStep
+from cloudctl.model.node import Condition
+
+
+class Action(NamedTuple):
+    name: str  # as `plan` shows it
+    event: str = ""
+    history: str = ""
+    outcome: str = ""  # for the metrics, if it ends the operation
+    is_warning: bool = False
+    # Undoing a withdrawn retirement, and recording one that has ended, go on during a pause.
+    heeds_pause: bool = True
+    cordons: bool | None = None  # False undoes the cordon
+    erases_record: bool = False
+    frees_slot: bool = False
+
+
+BEGIN = Action("begin", "RetirementStarted", "retirement-started", cordons=True)
+CORDON = Action("cordon", "RetirementCordoned", cordons=True)
+EVICT = Action("evict")
+TERMINATE = Action("terminate", "TerminatingInstance")
+FOLLOW = Action("follow", "TerminatingInstance", heeds_pause=False)
+FINISH = Action(
+    "finish",
+    "RetirementSucceeded",
+    "retired",
+    "succeeded",
+    heeds_pause=False,
+    erases_record=True,
+    frees_slot=True,
+)
+# A failed operation is erased so that a new one can start. If kept, it would be polled for ever.
+FAIL = Action("fail", "RetirementFailed", "retirement-failed", "failed", is_warning=True, erases_record=True)
+WITHDRAW = Action(
+    "withdraw",
+    "RetirementWithdrawn",
+    "retirement-cancelled",
+    "cancelled",
+    heeds_pause=False,
+    cordons=False,
+    erases_record=True,
+    frees_slot=True,
+)
+ERASE = Action("erase", "RetirementRecordErased", is_warning=True, heeds_pause=False, erases_record=True)
+
+
+@dataclass(frozen=True)
+class Step:
+    reason: str
+    condition: Condition | None
+    action: Action | None = None
+    save: Operation | None = None
+    drain: DrainStep | None = None
+    # An automatic trigger is coming, or is held back. The Node gets no condition for that.
+    waits_unseen: bool = False
+    waits_for_slot: bool = False
+    is_refusal: bool = False  # with no operation to fail
+    is_gone: bool = False
+    error: Exception | None = None
+    stalled_by: str = ""  # what keeps a drain from going on, other than its pods

@@ -16,7 +16,7 @@ import yaml
 
 from cloudctl.config.explanations import explain_yaml_error
 from cloudctl.config.files import decode, line_at
-from cloudctl.config.nodes import Kind, Node
+from cloudctl.config.nodes import Kind, YamlNode
 from cloudctl.config.problems import Place, excerpt
 from cloudctl.model.errors import ConfigError
 
@@ -43,17 +43,17 @@ OWN = Bounds(MAX_DEPTH, MAX_VALUES)
 FOREIGN = Bounds(60, 100_000)
 
 
-def read_document(data: bytes, file_name: str, bounds: Bounds = OWN) -> Node | None:
+def read_document(data: bytes, file_name: str, bounds: Bounds = OWN) -> YamlNode | None:
     """The file's one document, or None if it is empty. Raises ConfigError at the first syntax error."""
     return next(iter(_read(data, file_name, bounds, only_one=True)), None)
 
 
-def read_documents(data: bytes, file_name: str) -> list[Node]:
+def read_documents(data: bytes, file_name: str) -> list[YamlNode]:
     """Every document that is not empty, in a file of manifests."""
     return _read(data, file_name, FOREIGN, only_one=False)
 
 
-def _read(data: bytes, file_name: str, bounds: Bounds, only_one: bool) -> list[Node]:
+def _read(data: bytes, file_name: str, bounds: Bounds, only_one: bool) -> list[YamlNode]:
     text = decode(data, file_name)
     as_yaml = _Composer(text, file_name, bounds)
     try:
@@ -77,7 +77,7 @@ def _read(data: bytes, file_name: str, bounds: Bounds, only_one: bool) -> list[N
     return _read_json(text, file_name, bounds)
 
 
-def _read_json(text: str, file_name: str, bounds: Bounds) -> list[Node]:
+def _read_json(text: str, file_name: str, bounds: Bounds) -> list[YamlNode]:
     # `json` gives no line numbers, and PyYAML refuses some valid JSON: an escaped emoji, some tabs, a line
     # break before a colon. So PyYAML reads an outline, in which the strings are empty, and `json` reads them.
     outline = _JSON_STRING.sub(r'""\3\2', text).replace("\t", " ")
@@ -98,9 +98,9 @@ class _Composer:
         self._events = yaml.parse(text, _PARSER)
         self._values = 0
         # Each anchor's node and count of values. It is added when its node ends, so no node contains itself.
-        self._anchors: dict[str | None, tuple[Node, int]] = {}
+        self._anchors: dict[str | None, tuple[YamlNode, int]] = {}
 
-    def documents(self, only_one: bool) -> list[Node]:
+    def documents(self, only_one: bool) -> list[YamlNode]:
         # PyYAML refuses these characters too, but it gives no line.
         if found := re.search("[\x7f-\x9f\ufffe\uffff]", self._text):
             problem = f"YAML forbids the character {found[0]!r}. Remove it"
@@ -116,7 +116,7 @@ class _Composer:
             )
         return documents
 
-    def _compose(self, event: Any, depth: int) -> Node:
+    def _compose(self, event: Any, depth: int) -> YamlNode:
         line, values_before = event.start_mark.line + 1, self._values
         place = Place(self._file_name, line)
         if isinstance(event, yaml.AliasEvent):
@@ -135,22 +135,24 @@ class _Composer:
         if isinstance(event, yaml.ScalarEvent):
             is_quoted = event.style or event.tag == "tag:yaml.org,2002:str"
             kind = "quoted" if is_quoted else _SPECIAL_WORDS.get(event.value, "plain")
-            node = Node(kind, place, self._scalar_text(event.value))
+            node = YamlNode(kind, place, self._scalar_text(event.value))
         else:
             inner_events = takewhile(lambda each: isinstance(each, yaml.NodeEvent), self._events)
             if isinstance(event, yaml.SequenceStartEvent):
-                node = Node("list", place, children=[self._compose(each, depth + 1) for each in inner_events])
+                node = YamlNode(
+                    "list", place, children=[self._compose(each, depth + 1) for each in inner_events]
+                )
             else:
                 entries = [self._entry(each, depth + 1, event.flow_style) for each in inner_events]
                 is_template = (
                     event.flow_style and len(entries) == 1 and entries[0].is_scalar and not entries[0].text
                 )
-                node = Node("map", place, children=entries, is_template=is_template)
+                node = YamlNode("map", place, children=entries, is_template=is_template)
         if event.anchor:
             self._anchors[event.anchor] = (replace(node), self._values - values_before)
         return node
 
-    def _entry(self, key_event: Any, depth: int, in_braces: bool) -> Node:
+    def _entry(self, key_event: Any, depth: int, in_braces: bool) -> YamlNode:
         key = self._compose(key_event, depth)
         event: Any = next(self._events)
         # YAML reads {team:web} as the key "team:web" with no value, which nobody means.

@@ -3,7 +3,7 @@
 import math
 import re
 
-from cloudctl.config.nodes import Node
+from cloudctl.config.nodes import YamlNode
 
 Scalar = str | bool | int | float | None
 
@@ -19,7 +19,7 @@ _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 _NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
 
 
-def scalar_of(node: Node) -> Scalar:
+def scalar_of(node: YamlNode) -> Scalar:
     text = node.text
     if node.kind == "null":
         return None
@@ -37,7 +37,7 @@ def scalar_of(node: Node) -> Scalar:
     return float(digits) if _FLOAT.fullmatch(digits) and math.isfinite(float(digits)) else text
 
 
-def key_of(node: Node) -> str:
+def key_of(node: YamlNode) -> str:
     """A key is typed like a value and then written as text again, so 0042 becomes 34."""
     value = scalar_of(node)
     if isinstance(value, bool):

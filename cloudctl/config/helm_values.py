@@ -16,7 +16,7 @@ from cloudctl.config.helm_scalars import key_of, scalar_of
 from cloudctl.config.json_schema import json_schema, types_at
 from cloudctl.config.keys import ConfigKey, root_key
 from cloudctl.config.loader import LayerReader, read_layer
-from cloudctl.config.nodes import Node
+from cloudctl.config.nodes import YamlNode
 from cloudctl.config.problems import ConfigProblem, KeyPath, Place, closest, excerpt, quoted
 from cloudctl.config.schema import Config
 from cloudctl.model.errors import ConfigError
@@ -53,12 +53,12 @@ def load_config_or_values(paths: Sequence[Path]) -> Config:
     return read_layer(contents[0][0], str(paths[0])).to_config()
 
 
-def _roots(contents: Iterable[tuple[bytes, Path]]) -> list[Node]:
+def _roots(contents: Iterable[tuple[bytes, Path]]) -> list[YamlNode]:
     documents = (read_document(data, str(path), FOREIGN) for data, path in contents)
     return [_a_map(each, "a values file") for each in documents if each]
 
 
-def _to_config(files: list[Node]) -> Config:
+def _to_config(files: list[YamlNode]) -> Config:
     for earlier, later in pairwise(files):
         later.earlier = earlier
     values, prefix = _merged(files[-1] if files else None), ""
@@ -78,13 +78,13 @@ def _to_config(files: list[Node]) -> Config:
     return reader.layer.to_config()
 
 
-def _a_map(node: Node, what: str) -> Node:
+def _a_map(node: YamlNode, what: str) -> YamlNode:
     if node.kind not in ("map", "null"):
         raise ConfigError(f"{node.place}: {what} must hold keys and values. Write each as key: value")
     return node
 
 
-def _merged(node: Node | None) -> dict[str, Node]:
+def _merged(node: YamlNode | None) -> dict[str, YamlNode]:
     """Maps merge. Anything else, null included, replaces all that came before it."""
     if not node or node.kind != "map":
         return {}
@@ -94,7 +94,7 @@ def _merged(node: Node | None) -> dict[str, Node]:
     return entries
 
 
-def _written_keys(node: Node) -> Iterator[Node]:
+def _written_keys(node: YamlNode) -> Iterator[YamlNode]:
     """A map's keys in every file and under every `<<`, though a later one is spelt the same."""
     if node.earlier and node.earlier.kind == "map":
         yield from _written_keys(node.earlier)
@@ -102,7 +102,7 @@ def _written_keys(node: Node) -> Iterator[Node]:
         yield from [each.key] if each.key and each.key.kind != "merge" else _written_keys(each)
 
 
-def _refuse_the_charts_own(files: list[Node]) -> None:
+def _refuse_the_charts_own(files: list[YamlNode]) -> None:
     """A parent's `config` never reaches a subchart, so one that holds only our keys is misplaced."""
     for config in filter(None, (root.entries(as_go=True).get("config") for root in files)):
         if (names := config.entries(as_go=True).keys()) and names <= root_key().children.keys():
@@ -141,11 +141,11 @@ class _ValuesReader(LayerReader):
             problem = f"there are over {MAX_VALUES} values for cloudctl. Check that it is the right file"
             raise ConfigError(f"{place}: {problem}")
 
-    def _value(self, key: ConfigKey, node: Node, places: dict[KeyPath, Place]) -> Any:
+    def _value(self, key: ConfigKey, node: YamlNode, places: dict[KeyPath, Place]) -> Any:
         self.count(len(node.items), node.place)
         return super()._value(key, node, places)
 
-    def _entries(self, key: ConfigKey, node: Node) -> dict[str, Node]:
+    def _entries(self, key: ConfigKey, node: YamlNode) -> dict[str, YamlNode]:
         entries = _merged(node)
         self.count(len(entries), node.place)
         if key.children:
@@ -157,7 +157,7 @@ class _ValuesReader(LayerReader):
                 entries.pop(each.text, None)
         return {name: value for name, value in entries.items() if value.kind != "null"}
 
-    def _text(self, key: ConfigKey, node: Node) -> str:
+    def _text(self, key: ConfigKey, node: YamlNode) -> str:
         """The text that the rendered file would hold."""
         typed, read = node.text, scalar_of(node)
         allowed = types_at(self._schema, key.path)

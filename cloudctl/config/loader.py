@@ -9,7 +9,7 @@ from cloudctl.config.document import MAX_DEPTH, TOO_DEEP, read_document
 from cloudctl.config.explanations import UNQUOTED_TEMPLATE, explain_wrong_shape, unknown_key
 from cloudctl.config.keys import ConfigKey, root_key
 from cloudctl.config.layers import Layer, Setting
-from cloudctl.config.nodes import Node
+from cloudctl.config.nodes import YamlNode
 from cloudctl.config.problems import KeyPath, Place, dotted
 from cloudctl.config.schema import Config
 from cloudctl.model.errors import ConfigError
@@ -30,7 +30,7 @@ class LayerReader:
         self.layer = Layer()
         self._root = root
 
-    def add(self, key: ConfigKey, node: Node) -> None:
+    def add(self, key: ConfigKey, node: YamlNode) -> None:
         # A flag can replace one key of a section or one entry of a map, so each gets its own setting.
         if node.kind == "map" and key.shape in ("section", "map"):
             add_child = self.add if key.shape == "section" else self._add_setting
@@ -39,7 +39,7 @@ class LayerReader:
         else:
             self._add_setting(key, node)
 
-    def _add_setting(self, key: ConfigKey, node: Node) -> None:
+    def _add_setting(self, key: ConfigKey, node: YamlNode) -> None:
         places: dict[KeyPath, Place] = {}
         value = self._value(key, node, places)
         if type(value) in key.input_types:
@@ -47,7 +47,7 @@ class LayerReader:
         else:  # Layers can be merged only if their shapes agree, so this cannot wait for pydantic.
             self.layer.refuse(node.place, explain_wrong_shape(key, value), key.path)
 
-    def _value(self, key: ConfigKey, node: Node, places: dict[KeyPath, Place]) -> Any:
+    def _value(self, key: ConfigKey, node: YamlNode, places: dict[KeyPath, Place]) -> Any:
         """The node as text, a list or a dict. The place of each value in it is added to `places`."""
         places[key.path] = node.place
         if len(key.path) > MAX_DEPTH:  # Aliases can nest a value deeper than it is written.
@@ -63,7 +63,7 @@ class LayerReader:
             }
         return self._text(key, node)
 
-    def _children(self, key: ConfigKey, node: Node) -> Iterator[tuple[ConfigKey, Node]]:
+    def _children(self, key: ConfigKey, node: YamlNode) -> Iterator[tuple[ConfigKey, YamlNode]]:
         """A section's null keys are left out, to get their defaults."""
         for name, value in self._entries(key, node).items():
             child = key.child(name)
@@ -73,8 +73,8 @@ class LayerReader:
             elif value.kind != "null" or name not in key.children:
                 yield child, value
 
-    def _entries(self, key: ConfigKey, node: Node) -> dict[str, Node]:
+    def _entries(self, key: ConfigKey, node: YamlNode) -> dict[str, YamlNode]:
         return node.entries(key.path, self.layer.problems.append)
 
-    def _text(self, key: ConfigKey, node: Node) -> str:
+    def _text(self, key: ConfigKey, node: YamlNode) -> str:
         return node.text

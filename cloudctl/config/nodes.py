@@ -15,24 +15,24 @@ def _raise(problem: ConfigProblem) -> None:
 
 
 @dataclass(slots=True)
-class Node:
+class YamlNode:
     kind: Kind
     # In a map, that of the key.
     place: Place
     text: str = ""
-    children: Sequence["Node"] = ()
-    key: "Node | None" = None
+    children: Sequence["YamlNode"] = ()
+    key: "YamlNode | None" = None
     # YAML reads an unquoted `{zone}` as a map of one key with no value.
     is_template: bool = False
     # What earlier files of Helm values have under the same key.
-    earlier: "Node | None" = None
+    earlier: "YamlNode | None" = None
 
     @property
     def is_scalar(self) -> bool:
         return self.kind not in ("list", "map")
 
     @property
-    def items(self) -> Sequence["Node"]:
+    def items(self) -> Sequence["YamlNode"]:
         """Empty unless this is a list."""
         return self.children if self.kind == "list" else ()
 
@@ -42,15 +42,15 @@ class Node:
         refuse: Callable[[ConfigProblem], None] = _raise,
         *,
         as_go: bool = False,
-    ) -> dict[str, "Node"]:
+    ) -> dict[str, "YamlNode"]:
         """Empty unless this is a map. Of several maps under `<<`, the first wins.
 
         A map's own keys win over those. But in Go's YAML, which Helm and kubectl read, only the keys below
         the `<<` do.
         """
-        own: dict[str, Node] = {}
-        merged: dict[str, Node] = {}
-        in_order: dict[str, Node] = {}
+        own: dict[str, YamlNode] = {}
+        merged: dict[str, YamlNode] = {}
+        in_order: dict[str, YamlNode] = {}
         for value in self.children if self.kind == "map" else ():
             assert value.key
             name = value.key.text
@@ -61,7 +61,7 @@ class Node:
                     problem = "a key must be text. Quote it, or render the template"
                 refuse(ConfigProblem(path, problem, value.place))
             elif value.key.kind == "merge":
-                brought: dict[str, Node] = {}
+                brought: dict[str, YamlNode] = {}
                 for source in value.items if value.kind == "list" else [value]:
                     if source.kind != "map":
                         refuse(

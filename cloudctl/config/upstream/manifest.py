@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cloudctl.config.document import read_documents
 from cloudctl.config.files import read_bounded
-from cloudctl.config.nodes import Node
+from cloudctl.config.nodes import YamlNode
 from cloudctl.config.problems import Place, excerpt
 from cloudctl.model.errors import ConfigError
 
@@ -63,7 +63,7 @@ def _listed(containers: list[Container]) -> str:
     return ", ".join(shown) + (f" and {len(containers) - 5} more" if len(containers) > 5 else "")
 
 
-def _containers(manifest: Node) -> Iterator[Container]:
+def _containers(manifest: YamlNode) -> Iterator[Container]:
     # The API's own lists leave out each item's kind, so objects are told by their shape.
     for item in (_at(manifest, "items") or manifest).items:
         yield from _containers(item)
@@ -82,14 +82,14 @@ def _containers(manifest: Node) -> Iterator[Container]:
         )
 
 
-def _at(node: Node | None, *path: str) -> Node | None:
+def _at(node: YamlNode | None, *path: str) -> YamlNode | None:
     """What these keys lead to; None if one is absent or null."""
     for name in path:
         node = node and node.entries(as_go=True).get(name)
     return node if node and node.kind != "null" else None
 
 
-def _list(parent: Node | None, key: str) -> Sequence[Node]:
+def _list(parent: YamlNode | None, key: str) -> Sequence[YamlNode]:
     if not (value := _at(parent, key)):
         return []
     if value.kind != "list":
@@ -97,7 +97,7 @@ def _list(parent: Node | None, key: str) -> Sequence[Node]:
     return value.items
 
 
-def _text(value: Node | None) -> str:
+def _text(value: YamlNode | None) -> str:
     if value and not value.is_scalar:
         raise ConfigError(f"{value.place}: expected a single value. Quote it, or render the template first")
     return value.text if value else ""

@@ -196,11 +196,11 @@ CASES = {
 }
 
 
-def planned(facts):
+def planned(facts, config=CONFIG):
     def among(fields):
         return {key: value for key, value in facts.items() if key in fields}
 
-    at = Snapshot(CONFIG, SCOPE, NOW, 0.0, pause=facts.get("pause"))
+    at = Snapshot(config, SCOPE, NOW, 0.0, pause=facts.get("pause"))
     node = replace(Node("ip-10-0-1-5.ec2.internal", "uid", ready="True"), **among(Node.__dataclass_fields__))
     progress = Progress(node, **among(["retry_at", "seen_terminated"]))
     it = replace(Retirement(at, node, ID, RUNNING, progress), **among(Retirement.__dataclass_fields__))
@@ -230,6 +230,22 @@ KINDS = {
 @pytest.mark.parametrize(("facts", "kind"), KINDS.values(), ids=KINDS)
 def test_the_condition_has_a_kind(facts, kind):
     assert planned(facts).condition.kind == kind
+
+
+FORGED = {
+    "it could begin anyway": (REPAIR, "terminate"),
+    "its pool is unwell": (REPAIR | POOL_UNWELL, "erase"),
+    "a pod opts out": (REPAIR | pod(forbids_retirement=True), "erase"),
+    "outside the windows": (ASKED | CLOSED, "erase"),
+    "on the control plane": (ASKED | {"control_plane_objection": "one at a time"}, "erase"),
+    "no slot": (ASKED | FULL, "erase"),
+}
+
+
+@pytest.mark.parametrize(("facts", "action"), FORGED.values(), ids=FORGED)
+def test_a_strangers_record_skips_no_blocker(facts, action):
+    config = Config.model_validate({"retirement": {"waitForReplacement": False}})
+    assert planned(saved("Draining") | STRANGER | facts, config).action.name == action
 
 
 def test_each_step_has_its_own_deadline():

@@ -18,7 +18,7 @@ class Reach(Enum):
 
 
 class Blocker(NamedTuple):
-    why: Callable[[Retirement, Trigger], str | None]
+    check: Callable[[Retirement, Trigger], str | None]
     reach: Reach
 
 
@@ -90,5 +90,7 @@ BLOCKERS = (
 
 
 def first_block(it: Retirement, trigger: Trigger, among: Collection[Reach] = tuple(Reach)) -> Block | None:
-    found = (Block(each, why) for each in BLOCKERS if each.reach in among and (why := each.why(it, trigger)))
+    found = (
+        Block(each, why) for each in BLOCKERS if each.reach in among and (why := each.check(it, trigger))
+    )
     return next(found, None)

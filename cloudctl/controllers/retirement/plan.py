@@ -55,10 +55,9 @@ def _trigger(it: Retirement) -> Trigger | None:
 
 def _why_forged(it: Retirement, operation: Operation, trigger: Trigger | None) -> str | None:
     """A kubelet can write a record. That must not skip what a start waits for, nor hold a slot for ever."""
-    is_clear = it.slot == "free" and not (
-        it.next_window or it.pool_unwell or it.control_plane_objection or it.settings.wait_for_replacement
-    )
-    if not (it.slot == "held" or (trigger and is_clear and not operation.was_called)):
+    could_begin = trigger and it.slot == "free" and not first_block(it, trigger, [Reach.THE_START])
+    is_harmless = could_begin and not (operation.was_called or it.settings.wait_for_replacement)
+    if not (it.slot == "held" or is_harmless):
         return "the saved operation is not one that this leader began"
     latest = it.at.now + CLOCK_SKEW
     is_far_off = (

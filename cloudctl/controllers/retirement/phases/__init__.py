@@ -6,6 +6,7 @@ A retirement can drop out to `failed`, and goes back to `idle` when nothing asks
 
 A phase gets the facts and the trigger that is due, if any. It returns the next step, or None if the Node is
 not in that phase. `awaiting_replacement` outlasts the Node, so it plans the stored waits instead.
+What only holds a start back is a blocker and not a phase, so that no forged record can skip it.
 """
 
 from collections.abc import Callable

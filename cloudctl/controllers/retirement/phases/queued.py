@@ -25,7 +25,7 @@ def _wait(it: Retirement, trigger: Trigger, block: blockers.Block) -> Step:
     if block.blocker.reach is blockers.Reach.ITS_TURN:
         reason = f"{trigger.why}; waiting, because {block.why}"
         return Step(
-            reason, trigger.condition(QUEUED, reason), waits_for_slot=block.blocker.why is blockers.slot
+            reason, trigger.condition(QUEUED, reason), waits_for_slot=block.blocker.check is blockers.slot
         )
     reason = f"{trigger.why}, but {block.why}"
     # An operator is waiting for an answer, so that Node shows `Queued`. An outage can set off the automatic

@@ -1,7 +1,9 @@
+import gc
 import json
 import os
 import secrets
 from contextlib import ExitStack
+from functools import cache, partial
 from itertools import count
 
 import pytest
@@ -12,11 +14,21 @@ from benchmarks.support.audit import AuditedControlPlane
 from benchmarks.support.cluster import ScratchCluster
 from benchmarks.support.ec2 import ScratchEc2
 from benchmarks.support.storage import ScratchStorage
-from cloudctl.sandbox.daemon_process import DaemonProcess, isolated_environment
+from cloudctl.sandbox.daemon_process import DaemonProcess, isolated_environment, wait_for
+from tests.support.forked import ForkedDaemon
 from tests.support.rig import Rig
 from tests.support.shortcuts import save_cpu
 
 save_cpu()
+_admin_of = cache(ScratchCluster)  # each new one would need a TLS handshake
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what is loaded stays, so no collection need walk it
+
+
+def pytest_sessionfinish():
+    gc.freeze()  # or pytest would walk every object five times as it exits
 
 
 @pytest.fixture(autouse=True)
@@ -45,9 +57,24 @@ def control_plane():
 @pytest.fixture
 def cluster(control_plane):
     control_plane.start_api_server()  # a failed test may have left it stopped
-    cluster = ScratchCluster(control_plane)
+    cluster = _admin_of(control_plane)
     cluster.clear()
     return cluster
+
+
+def _allows(cluster, account, rule, namespace):
+    resource, _, subresource = rule["resources"][0].partition("/")
+    attributes = {
+        "namespace": namespace,
+        "group": rule["apiGroups"][0],
+        "resource": resource,
+        "subresource": subresource,
+        "name": rule.get("resourceNames", [""])[0],
+        "verb": rule["verbs"][0],
+    }
+    review = {"spec": {"user": f"system:serviceaccount:default:{account}", "resourceAttributes": attributes}}
+    answer = cluster.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
+    return answer["status"]["allowed"]
 
 
 @pytest.fixture
@@ -66,6 +93,8 @@ def identity(control_plane, cluster):
         subject = {"kind": "ServiceAccount", "name": name, "namespace": "default"}
         binding = {"metadata": {"name": name}, "roleRef": {"kind": kind, "name": name}, "subjects": [subject]}
         cluster.request("POST", f"{path}bindings", binding)
+        for rule in rules[:1]:  # the API server learns of new rights a moment later
+            wait_for(partial(_allows, cluster, name, rule, namespace), "the rights", interval=0.01)
         return control_plane.write_kubeconfig(cluster.service_account_token("default", name))
 
     return make
@@ -93,9 +122,9 @@ def _ec2_servers():
 
 @pytest.fixture
 def ec2(request, _ec2_servers, _nothing_real, monkeypatch):
-    """moto behind the sandbox's layer. `@pytest.mark.ec2("fast")` or `("bare")` picks another backend."""
+    """The fast backend behind the sandbox's layer. `@pytest.mark.ec2("moto")` or `("bare")` picks moto."""
     marker = request.node.get_closest_marker("ec2")
-    server = _ec2_servers(marker.args[0] if marker else "moto")
+    server = _ec2_servers(marker.args[0] if marker else "fast")
     server.reset()
     for name, value in server.environment().items():
         monkeypatch.setenv(name, value)
@@ -120,15 +149,20 @@ def rig(control_plane, cluster, ec2, logs):
 
 @pytest.fixture
 def daemon(control_plane, cluster, ec2, tmp_path):
-    """`daemon(config)` starts `cloudctl run` as a process. Its file is `process.config_file`."""
+    """`daemon(config)` starts `cloudctl run` as a process. Its file is `process.config_file`.
+
+    The process is forked from one that has done the imports, and runs the code in `prelude` first. With
+    `forked=False` it is `python -m cloudctl`.
+    """
     numbers = count()
 
-    def start(config=None, *arguments, kubeconfig=None, environment=None):
+    def start(config=None, *arguments, kubeconfig=None, environment=None, forked=True, **options):
         path = tmp_path / f"daemon-{next(numbers)}.yaml"
         path.write_text(json.dumps({"metrics": {"bindAddress": "127.0.0.1:0"}, **(config or {})}))
         local = ec2.environment() | {"KUBECONFIG": str(kubeconfig or control_plane.daemon_kubeconfig)}
         local = {name: value for name, value in (local | (environment or {})).items() if value is not None}
-        process = DaemonProcess(["--config", str(path), *arguments], local, path.with_suffix(".log"))
+        kind = ForkedDaemon if forked else DaemonProcess
+        process = kind(["--config", str(path), *arguments], local, path.with_suffix(".log"), **options)
         process.config_file = path
         stack.callback(lambda: print(process.output()))
         return stack.enter_context(process)

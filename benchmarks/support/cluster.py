@@ -1,15 +1,29 @@
 """An admin's client for a control plane that many tests or benchmarks use in turn."""
 
-from urllib.parse import urlencode
-
+from benchmarks.support.etcd import Etcd
 from cloudctl.sandbox.cluster import ClusterAdmin, Object
+from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.objects import now
 
 _NODES = "/api/v1/nodes"
-_DEFAULT = "/api/v1/namespaces/default"
+# Ranges of etcd's keys, where Nodes are called minions. "0" is the character after "/", and "." after "-".
+_LEFT_BEHIND = (
+    ("/registry/minions/", "/registry/minions0"),
+    *(
+        (f"/registry/{kind}/default/", f"/registry/{kind}/default0")
+        for kind in ("pods", "poddisruptionbudgets", "events", "leases")
+    ),
+    # All but the API server's own.
+    ("/registry/leases/kube-system/", "/registry/leases/kube-system/apiserver-"),
+    ("/registry/leases/kube-system/apiserver.", "/registry/leases/kube-system0"),
+)
 
 
 class ScratchCluster(ClusterAdmin):
+    def __init__(self, control_plane: ControlPlane) -> None:
+        super().__init__(control_plane)
+        self._etcd = Etcd(control_plane)
+
     def heartbeat(self, name: str) -> Object:
         """A status update that changes only the Ready condition's heartbeat time (it counts in seconds)."""
         return self._patch_condition(name, {"type": "Ready", "lastHeartbeatTime": now()})
@@ -23,18 +37,8 @@ class ScratchCluster(ClusterAdmin):
 
     def clear(self) -> None:
         """Removes what a test leaves behind, so that the next can use the same control plane."""
-        for collection in (_NODES, f"{_DEFAULT}/pods"):
-            deleted = self.request("DELETE", f"{collection}?gracePeriodSeconds=0")
-            for item in deleted.get("items") or ():
-                if item["metadata"].get("finalizers"):
-                    path = f"{collection}/{item['metadata']['name']}"
-                    self._unless_gone("PATCH", path, {"metadata": {"finalizers": None}})
-        self.request("DELETE", "/apis/policy/v1/namespaces/default/poddisruptionbudgets")
-        query = urlencode({"labelSelector": "!apiserver.kubernetes.io/identity"})
-        for namespace in ("kube-system", "default"):
-            self.request("DELETE", f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases?{query}")
+        self._etcd.delete(_LEFT_BEHIND)
         for item in self._list("/api/v1/configmaps?labelSelector=cloudctl/state"):
             self._unless_gone(
                 "DELETE", "/api/v1/namespaces/{namespace}/configmaps/{name}".format_map(item["metadata"])
             )
-        self.request("DELETE", f"{_DEFAULT}/events")

@@ -35,6 +35,7 @@ class _PortTaken(CloudctlError):
 class ControlPlane:
     directory: Path
     port: int
+    etcd_url: str
     kubeconfig: Path
     daemon_kubeconfig: Path
 
@@ -125,12 +126,12 @@ class ControlPlane:
         )
 
     def _start_etcd(self) -> None:
-        self._etcd_url, peer_url = (f"http://127.0.0.1:{_free_port()}" for _ in range(2))
+        self.etcd_url, peer_url = (f"http://127.0.0.1:{_free_port()}" for _ in range(2))
         command = [
             str(self._binaries["etcd"]),
             f"--data-dir={tempfile.mkdtemp(prefix='etcd-', dir=self.directory)}",
-            f"--listen-client-urls={self._etcd_url}",
-            f"--advertise-client-urls={self._etcd_url}",
+            f"--listen-client-urls={self.etcd_url}",
+            f"--advertise-client-urls={self.etcd_url}",
             f"--listen-peer-urls={peer_url}",
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",
@@ -166,7 +167,7 @@ class ControlPlane:
         signing_key = self.directory / "service-account.key"
         return [
             str(self._binaries["kube-apiserver"]),
-            f"--etcd-servers={self._etcd_url}",
+            f"--etcd-servers={self.etcd_url}",
             f"--bind-address={self.address}",
             f"--advertise-address={self.address}",
             f"--secure-port={self.port}",

@@ -105,9 +105,11 @@ class DaemonProcess:
 
     def metric(self, metric: str, /, **labels: str) -> float:
         """The sum of the samples that have these labels."""
+        # Callers poll, and parsing every line would keep a core busy.
+        lines = (line for line in self.get("/metrics")[1].splitlines(True) if line.startswith(metric))
         return sum(
             sample.value
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for family in text_string_to_metric_families("".join(lines))
             for sample in family.samples
             if sample.name == metric and labels.items() <= sample.labels.items()
         )

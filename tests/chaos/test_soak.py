@@ -1,8 +1,12 @@
 """The soak tells a leak from a warm-up, and names what leaks."""
 
+import subprocess
+import sys
+
 import pytest
 
 from benchmarks.chaos import census, soak
+from tests.support.forked import ROOT
 
 FLAT = {soak.MEMORY: 90, soak.THREADS: 20, soak.FILES: 10, census.BLOCKS: 400_000, "str": 100_000}
 
@@ -41,8 +45,12 @@ def test_a_soak_with_no_long_term_proves_nothing():
 
 
 def test_the_census_sees_what_the_collector_does_not_track():
-    class Leaked:
-        __slots__ = ()
-
-    leak = {f"key {number}": Leaked() for number in range(300)}
-    assert census.count_objects()[f"{Leaked.__module__}.{Leaked.__qualname__}"] == len(leak)
+    # In a process of its own, since a census of this one would walk all that the other tests have left.
+    program = """
+from benchmarks.chaos import census
+class Leaked:
+    __slots__ = ()
+leak = {f"key {number}": Leaked() for number in range(300)}
+print(census.count_objects()["__main__.Leaked"])
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT)) == 300

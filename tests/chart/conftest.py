@@ -1,6 +1,5 @@
 import pytest
 
-from benchmarks.support.audit import AuditedControlPlane
 from tests.chart.helm import Helm
 
 
@@ -8,13 +7,6 @@ from tests.chart.helm import Helm
 def renderer(tmp_path_factory):
     """Helm with no cluster."""
     return Helm(tmp_path_factory.mktemp("helm"))
-
-
-@pytest.fixture(scope="package")
-def control_plane():
-    """Not the shared one: these tests leave namespaces behind."""
-    with AuditedControlPlane() as control_plane:
-        yield control_plane
 
 
 @pytest.fixture

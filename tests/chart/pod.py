@@ -1,19 +1,19 @@
 """Plays the kubelet: runs an installed release's container as a process, from the objects that Helm made."""
 
+import signal
 import socket
-import subprocess
-import sys
 import time
 from contextlib import contextmanager
 
 import urllib3
 
+from tests.support import forked
+
 NAMESPACE = "nodes"
-# The command, with the service account's files where a test can put them.
-_PROGRAM = """
-import os, pathlib, cloudctl.cli, cloudctl.kube.credentials
+# Puts the service account's files where a test can write them.
+_PRELUDE = """
+import os, pathlib, cloudctl.kube.credentials
 cloudctl.kube.credentials.SERVICE_ACCOUNT = pathlib.Path(os.environ["HOME"])
-cloudctl.cli.main()
 """
 
 
@@ -60,33 +60,28 @@ class Pod:
             "KUBERNETES_SERVICE_PORT": str(self._control_plane.port),
             **{e["name"]: fields[e["valueFrom"]["fieldRef"]["fieldPath"]] for e in self._container["env"]},
         }
-        command = self._command(self._container["args"])
-        with self._log.open("w") as log:
-            self._process = subprocess.Popen(command, env=self._environment, stdout=log, stderr=log)
+        arguments = self._localized(self._container["args"])
+        self._process = forked.Forked(arguments, self._environment, self._log, self._log, _PRELUDE)
         try:
             for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
                 self.wait_for(lambda probe=probe: self._passes(self._container[probe]["httpGet"]))
             yield self
-            self._process.terminate()
+            self._process.signal(signal.SIGTERM)
             assert self._process.wait(self._spec["terminationGracePeriodSeconds"]) == 0, self.log
             refused = [request for request in self.requests() if request.code in (401, 403)]
             assert [each for each in refused if each not in self._refused_to_commands] == []
         finally:
             self._process.kill()
-            self._process.wait()
 
     def exec(self, *arguments):
         """As `kubectl exec POD -- cloudctl ...`. A command may ask for more than the daemon may have."""
         started = time.time()
-        result = subprocess.run(
-            self._command(arguments), env=self._environment, capture_output=True, text=True, timeout=60
-        )
+        result = forked.run(self._localized(arguments), self._environment, _PRELUDE)
         self._refused_to_commands += (each for each in self.requests() if each.received >= started)
         return result
 
-    def _command(self, arguments):
-        arguments = (each.replace(self._mount, str(self._directory)) for each in arguments)
-        return [sys.executable, "-c", _PROGRAM, *arguments]
+    def _localized(self, arguments):
+        return [each.replace(self._mount, str(self._directory)) for each in arguments]
 
     def sync_config(self):
         name = self._spec["volumes"][0]["configMap"]["name"]
@@ -108,7 +103,7 @@ class Pod:
     def wait_for(self, condition):
         deadline = time.monotonic() + 60
         while not condition():
-            assert self._process.poll() is None, self.log
+            assert self._process.running, self.log
             assert time.monotonic() < deadline, self.log
             time.sleep(0.1)
 

@@ -90,7 +90,6 @@ def test_coverage_counts_each_key_on_each_kind(cloudctl, cluster, ec2, join):
     assert (len(report["gaps"]), report["notCounted"][0]["node"]) == (7, "k3s")
 
 
-@pytest.mark.ec2("fast")
 @pytest.mark.parametrize(
     ("value", "cell"),
     [

@@ -16,6 +16,7 @@ from cloudctl.cli.app import app
 from cloudctl.model.node import RETIRE_LABEL
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.playground import Mischief, _misbehave
+from tests.support import forked
 
 COMMANDS = [each.name or each.callback.__name__.replace("_", "-") for each in app.registered_commands]
 COMMANDS += [each.name for each in app.registered_groups]
@@ -150,10 +151,10 @@ def test_the_sandbox_runs_a_users_config_on_loopback_and_stops_with_the_command(
 
     def nothing_to_do():
         options = ("--exit-code", "--config", config_file(TAGS, "plain.yaml"))
-        process = spawn("plan", *options, env=os.environ | environment)
-        return "Plan: no changes; 0 skipped.\n3 Nodes read" in process.communicate()[0]
+        result = forked.run(["plan", *options], os.environ | environment)
+        return "Plan: no changes; 0 skipped.\n3 Nodes read" in result.stdout
 
-    wait_for(nothing_to_do, "the sandbox's Nodes to be tagged", timeout=120)
+    wait_for(nothing_to_do, "the sandbox's Nodes to be tagged", timeout=120, interval=1)
     sandbox.terminate()
     assert sandbox.wait(60) == 0
     assert not os.path.exists(environment["KUBECONFIG"])

@@ -1,8 +1,5 @@
 """One entry in the registry puts a controller in the daemon and in every command."""
 
-import os
-from pathlib import Path
-
 import pytest
 
 from cloudctl.controllers.registry import CONTROLLERS
@@ -10,6 +7,11 @@ from cloudctl.sandbox.daemon_process import wait_for
 from tests.support.toy import TOY
 
 ALONE = {"tagging": {"enabled": False}, "lifecycle": {"enabled": False}}
+WITH_TOY = """
+from cloudctl.controllers.registry import CONTROLLERS
+from tests.support.toy import TOY
+CONTROLLERS.append(TOY)
+"""
 
 
 @pytest.fixture
@@ -19,21 +21,13 @@ def registered():
     CONTROLLERS.remove(TOY)
 
 
-@pytest.fixture
-def with_toy(tmp_path):
-    """The environment of a daemon that has it."""
-    imports = "from cloudctl.controllers.registry import CONTROLLERS\nfrom tests.support.toy import TOY\n"
-    (tmp_path / "sitecustomize.py").write_text(f"{imports}CONTROLLERS.append(TOY)")
-    return {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])}
-
-
 def is_greeted(cluster, name):
     return "greeted" in cluster.node(name)["metadata"].get("labels", {})
 
 
-def test_the_daemon_runs_it_and_its_timer_keeps_firing(daemon, with_toy, cluster, join):
+def test_the_daemon_runs_it_and_its_timer_keeps_firing(daemon, cluster, join):
     join("first")
-    process = daemon(ALONE, environment=with_toy)
+    process = daemon(ALONE, prelude=WITH_TOY)
     wait_for(lambda: is_greeted(cluster, "first"), "the first label")
     join("later")
     wait_for(lambda: is_greeted(cluster, "later"), "the second label")
@@ -41,9 +35,9 @@ def test_the_daemon_runs_it_and_its_timer_keeps_firing(daemon, with_toy, cluster
     assert process.metric("workqueue_adds_total", name="toy") >= 2
 
 
-def test_the_dry_run_says_it_once_and_never_applies_it(daemon, with_toy, cluster, join):
+def test_the_dry_run_says_it_once_and_never_applies_it(daemon, cluster, join):
     join("a")
-    process = daemon(ALONE, "--dry-run", environment=with_toy)
+    process = daemon(ALONE, "--dry-run", prelude=WITH_TOY)
     process.wait_for_log("synced")
     wait_for(lambda: process.metric("workqueue_work_duration_seconds_count", name="toy") >= 3, "three turns")
     (said,) = process.logs("dry run: would change")

@@ -58,7 +58,6 @@ def test_json_and_the_exit_code(cloudctl, cluster, join):
     assert cloudctl("plan", "--exit-code", config={}).status == 0
 
 
-@pytest.mark.ec2("fast")
 def test_a_large_fleet_is_grouped_even_when_each_value_differs(cloudctl, join):
     for number in range(60):
         join(f"n{number:02}", labels={"host": f"h{number}"})
@@ -138,7 +137,6 @@ def random_config(chance):
     }
 
 
-@pytest.mark.ec2("fast")
 @pytest.mark.parametrize("seed", range(12))
 def test_what_plan_lists_is_what_the_daemon_then_does(seed, cloudctl, rig, cluster, ec2, join):
     chance = random.Random(seed)

@@ -1,9 +1,5 @@
 """What the commands say of an instance that no providerID names, though a Node could be that instance."""
 
-import pytest
-
-pytestmark = pytest.mark.ec2("fast")
-
 TAGGING = {"clusterName": "c", "lifecycle": {"enabled": False}, "tagging": {"tags": {"Team": "web"}}}
 CLUSTER_TAG = {"kubernetes.io/cluster/c": "owned"}
 

@@ -9,8 +9,6 @@ import pytest
 from cloudctl.aws.sqs import Sqs
 from tests.chart.helm import CHART, ROOT
 
-pytestmark = pytest.mark.ec2("fast")
-
 MARKER = "cloudctl:cloudctl:*"
 NEW = {"clusterName": "c", "tagging": {"tags": {"new": "1"}}}
 OLD = {"clusterName": "c", "tagging": {"tags": {"old": "1"}}}

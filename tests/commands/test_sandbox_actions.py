@@ -21,6 +21,7 @@ from cloudctl.sandbox.loopback import HttpResponse, serve_http
 from cloudctl.sandbox.playground import LocalSource, _find_programs
 from cloudctl.sandbox.reactor import Reactor
 from cloudctl.sandbox.remote_server import IMAGE_LABEL, RemoteServer
+from tests.support import forked
 
 
 @pytest.fixture
@@ -60,6 +61,7 @@ def test_help_has_examples_and_fits_80_columns(cloudctl, command):
     assert max(map(len, result.out.splitlines())) <= 80
 
 
+@pytest.mark.ec2("moto")
 def test_an_instances_life(cloudctl, cluster, ec2, reactor):
     instance, name, _ = cloudctl("sandbox", "launch", "--label", "team=a").out.split()
     assert readiness(cluster, reactor, name) == "True"
@@ -225,14 +227,12 @@ def test_a_newcomer_sees_a_terminated_node_replaced_and_a_scale_in_drained(spawn
         return kubectl("get", "pods", "-o", "jsonpath={.items[?(@.status.phase=='Running')].spec.nodeName}")
 
     kubectl("create", "deployment", "web", "--image=none")
-    (old,) = wait_for(hosts, "the pod to run", interval=0.3)
-    assert spawn("sandbox", "terminate", old, env=environment).wait(60) == 0
-    (new,) = wait_for(lambda: set(hosts()) - {old}, "the pod to move", interval=0.3)
+    (old,) = wait_for(hosts, "the pod to run", interval=1)
+    assert forked.run(["sandbox", "terminate", old], environment).returncode == 0
+    (new,) = wait_for(lambda: set(hosts()) - {old}, "the pod to move", interval=1)
     assert kubectl("get", "nodes", "-o", "name") == [f"node/{new}"]
-    assert spawn("sandbox", "interrupt", new, "--kind", "scale-in", env=environment).wait(60) == 0
-    wait_for(
-        lambda: not kubectl("get", "nodes", "-o", "name"), "the hook's end to take the Node", interval=0.3
-    )
+    assert forked.run(["sandbox", "interrupt", new, "--kind", "scale-in"], environment).returncode == 0
+    wait_for(lambda: not kubectl("get", "nodes", "-o", "name"), "the hook's end to take the Node", interval=1)
     sandbox.terminate()
     assert sandbox.wait(60) == 0
     assert "warning: " not in sandbox.stderr.read()

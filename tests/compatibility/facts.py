@@ -2,10 +2,10 @@
 
 import json
 import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+from tests.support import forked
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -27,8 +27,7 @@ def values(document, prefix):
 
 
 def cloudctl(*arguments, **environment):
-    command = [sys.executable, "-m", "cloudctl", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, timeout=120)
+    return forked.run(arguments, os.environ | environment)
 
 
 def run_all(lines, **names):

@@ -15,8 +15,6 @@ from cloudctl.sandbox.cluster import ClusterError
 from cloudctl.sandbox.daemon_process import wait_for
 from tests.compatibility.facts import RELEASED, cloudctl, leaves, run_all, values
 
-pytestmark = pytest.mark.ec2("fast")
-
 CONFIG = RELEASED / "config.yaml"
 RBAC = json.loads((RELEASED / "rbac.json").read_text())
 PODS = "/api/v1/namespaces/default/pods"

@@ -1,6 +1,7 @@
 """Real processes lose the lead in four ways. EC2 tells them apart by their access keys."""
 
 import json
+import os
 import signal
 import threading
 import time
@@ -11,23 +12,57 @@ import pytest
 from benchmarks.support.proxy import TcpProxy
 from cloudctl.sandbox.daemon_process import wait_for
 from tests.support.metadata import MetadataServer
+from tests.support.preludes import SHORT_SHUTDOWN
 
-ELECTION = {"leaseDuration": "7s", "renewDeadline": "5s", "retryPeriod": "500ms"}
+# So long that no stall of the machine ends a term. The tests skip the time.
+ELECTION = {"leaseDuration": "60s", "renewDeadline": "45s", "retryPeriod": "200ms"}
 # With an audit that keeps running, a deposed leader has a reason to write.
 CONFIG = {"tagging": {"tags": {"team": "core"}, "auditPeriod": "1s"}, "leaderElection": ELECTION}
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cloudctl"
-
-pytestmark = pytest.mark.ec2("fast")
 
 
 def leads(process):
     return process.metric("leader_election_master_status", name="cloudctl") == 1
 
 
+class SkippedTime:
+    """Puts the daemons' clocks forward, by a second for each byte of a file."""
+
+    def __init__(self, path):
+        self._path, self._seconds = path, 0
+        path.touch()
+        self.prelude = f"""
+import os
+from cloudctl.runtime.clock import Clock
+real = Clock.monotonic
+Clock.monotonic = lambda clock: real(clock) + os.path.getsize({str(path)!r})
+"""
+
+    def skip(self, seconds):
+        self._seconds += seconds
+        os.truncate(self._path, self._seconds)
+
+    def until(self, condition, what):
+        """A standby counts from when it saw the last renewal, so one skip past the lease may be too few."""
+
+        def skipped_enough():
+            if not (is_met := condition()) and self._seconds < 150:
+                self.skip(15)
+            return is_met
+
+        wait_for(skipped_enough, what, timeout=120, interval=0.3)
+
+
 @pytest.fixture
-def start(daemon):
+def skipped(tmp_path):
+    return SkippedTime(tmp_path / "skipped")
+
+
+@pytest.fixture
+def start(daemon, skipped):
     def start(name, config=CONFIG, **options):
-        process = daemon(config, environment={"AWS_ACCESS_KEY_ID": name, "POD_NAME": name}, **options)
+        environment = {"AWS_ACCESS_KEY_ID": name, "POD_NAME": name}
+        process = daemon(config, environment=environment, prelude=skipped.prelude, **options)
         process.wait_until_ready()
         return process
 
@@ -74,11 +109,16 @@ def test_a_standby_is_ready_and_cheap(start, identity, control_plane, cluster, e
     since = time.time()
     # The leader keeps reading the pause, so the standby needs a name of its own in the audit log.
     standby = start("new", kubeconfig=identity([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]))
-    time.sleep(2)
+
+    def asked():
+        return [
+            each for each in control_plane.requests() if each.received > since and each.user != "cloudctl"
+        ]
+
+    wait_for(lambda: len(asked()) > 12, "the standby's reads of the Lease")
     assert not leads(standby)
     assert [call.action for call in ec2.calls if call.access_key == "new"] == ["GetCallerIdentity"]
-    asked = (each for each in control_plane.requests() if each.received > since and each.user != "cloudctl")
-    assert {each.resource for each in asked} == {"leases"}
+    assert {each.resource for each in asked()} == {"leases"}
 
 
 def test_sigterm_releases_the_lease(start, joining, cluster, ec2):
@@ -109,15 +149,18 @@ def test_an_edit_at_a_handover_does_not_lose_a_tag_that_ec2_shows_late(start, cl
     assert "team" not in ec2.tags(instance)
 
 
-def test_kill_9(start, joining, ec2):
+def test_kill_9(start, skipped, joining, ec2):
     old, new = start("old"), start("new")
     old.wait_for_log("tagged")
     old.kill()
+    skipped.until(lambda: leads(new), "the successor")
     new.wait_for_log("tagged")
     assert_clean_succession(ec2, joining())
 
 
-def test_a_leader_whose_traffic_is_dropped_stops_while_its_calls_hang(start, joining, control_plane, ec2):
+def test_a_leader_whose_traffic_is_dropped_stops_while_its_calls_hang(
+    start, skipped, joining, control_plane, ec2
+):
     with TcpProxy(control_plane.port) as proxy:
         old = start(
             "old", kubeconfig=control_plane.write_kubeconfig(server=f"https://127.0.0.1:{proxy.port}")
@@ -125,7 +168,7 @@ def test_a_leader_whose_traffic_is_dropped_stops_while_its_calls_hang(start, joi
         new = start("new")
         old.wait_for_log("tagged")
         proxy.go_silent()
-        wait_for(lambda: leads(new), "the successor")
+        skipped.until(lambda: leads(new), "the successor")
         assert not leads(old)
         assert old.get("/healthz")[0] == 200
         new.wait_for_log("tagged")
@@ -138,7 +181,9 @@ def test_a_leader_whose_traffic_is_dropped_stops_while_its_calls_hang(start, joi
         wait_for(lambda: len(old.logs("synced")) == 2, "the old leader to lead again")
 
 
-def test_a_leader_paused_past_its_lease_does_not_send_the_write_it_was_about_to(start, joining, cluster, ec2):
+def test_a_leader_paused_past_its_lease_does_not_send_the_write_it_was_about_to(
+    start, skipped, joining, cluster, ec2
+):
     old, new = start("old"), start("new")
     old.wait_for_log("tagged")
     (instance,) = ec2.launch()
@@ -152,13 +197,15 @@ def test_a_leader_paused_past_its_lease_does_not_send_the_write_it_was_about_to(
     ec2.faults.after_call = pause_with_the_answer_in_hand
     cluster.add_node("trap", ec2.provider_id(instance))
     assert paused.wait(60)
+    skipped.until(lambda: leads(new), "the successor")
     wait_for(lambda: "team" in ec2.tags(instance), "the successor's write")
     woken = time.time()
     old.signal(signal.SIGCONT)
     old.wait_for_log("standing by")
     joining()
     assert [call for call in writes_by(ec2, "old") if call.at > woken] == []
-    assert (leads(old), leads(new)) == (False, True)
+    assert not leads(old)
+    assert leads(new)
 
 
 def test_installations_lead_side_by_side_and_keep_to_their_own_tags(start, cluster, ec2):
@@ -178,11 +225,11 @@ def test_installations_lead_side_by_side_and_keep_to_their_own_tags(start, clust
     assert plain(shared) == {"blue": "1", "both": "blue"}
 
 
-def test_sigterm_releases_the_lease_even_if_the_batch_in_hand_is_too_long(start, cluster, ec2):
+def test_sigterm_releases_the_lease_even_if_the_batch_in_hand_is_too_long(daemon, cluster, ec2):
     for instance in ec2.launch(6):
         cluster.add_node(instance, ec2.provider_id(instance), labels={"own": instance})
     slow = {"tagWritesPerSecond": 0.02, "tagWriteBurst": 1}
-    process = start("old", {"tagging": {"fromLabels": {"own": "own"}}, "aws": slow})
+    process = daemon({"tagging": {"fromLabels": {"own": "own"}}, "aws": slow}, prelude=SHORT_SHUTDOWN)
     wait_for(ec2.writes, "the first write")
     assert process.terminate() == 0
     assert not cluster.request("GET", LEASE)["spec"].get("holderIdentity")
@@ -211,7 +258,7 @@ def test_a_leader_whose_own_instance_is_in_another_account_still_works(on_instan
     (instance,) = ec2.launch()
     cluster.add_node("a", ec2.provider_id(instance))
     process = on_instance("i-0123456789abcdef0")
-    wait_for(lambda: "team" in ec2.tags(instance), "the tag", timeout=30)
+    wait_for(lambda: "team" in ec2.tags(instance), "the tag")
     assert "EC2 does not know i-0123456789abcdef0" in process.output()
 
 
@@ -235,5 +282,5 @@ def test_a_leader_deposed_while_it_waits_for_ec2_goes_back_to_standby(on_instanc
     process.wait_for_log("cannot use AWS; waiting")
     usurper = {"spec": {"holderIdentity": "other", "leaseDurationSeconds": 600}}
     cluster.request("PATCH", LEASE, usurper, "application/merge-patch+json")
-    wait_for(lambda: process.get("/readyz")[0] == 200, "a ready standby", timeout=30)
+    wait_for(lambda: process.get("/readyz")[0] == 200, "a ready standby")
     assert process.logs("leading") == []

@@ -5,8 +5,6 @@ import pytest
 from cloudctl.sandbox.daemon_process import wait_for
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 
-pytestmark = pytest.mark.ec2("fast")
-
 IN_A_POD = {"POD_NAMESPACE": "hosting"}
 REFUSAL = "leaderElection.namespace must be set, since this pod is in hosting and uses a kubeconfig"
 

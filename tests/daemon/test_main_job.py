@@ -17,7 +17,8 @@ def test_tags_instances_and_removes_dead_nodes(_, daemon, cluster, ec2):
         cluster.add_node(name, ec2.provider_id(instance))
     cluster.add_node("ghost", ec2.provider_id(ec2.unknown_instance_id()), ready="Unknown")
     lifecycle = {"monitorPeriod": "200ms", "confirmPeriod": "500ms"}
-    process = daemon({**TAGS, "lifecycle": lifecycle, "nodeEventualConsistencyGracePeriod": "1s"})
+    config = {**TAGS, "lifecycle": lifecycle, "nodeEventualConsistencyGracePeriod": "1s"}
+    process = daemon(config, forked=False)
     wait_for(lambda: all(ec2.tags(each).get("team") == "core" for each in (live, dead, stopped)), "tags")
     wait_for(lambda: cluster.node("ghost") is None, "the deletion of the Node with no instance")
 

@@ -38,7 +38,7 @@ def test_an_edit_takes_effect_with_no_restart(daemon, ec2, instance):
     process.wait_for_log("tagged")
     edited = {**tags(team="edge"), "lifecycle": {"monitorPeriod": "1s"}}
     swap_like_a_kubelet(process.config_file, json.dumps(edited))
-    process.wait_for_log("config reloaded", timeout=5)
+    process.wait_for_log("config reloaded")
     wait_for(lambda: ec2.tags(instance)["team"] == "edge", "the new value")
     assert "old" not in ec2.tags(instance)
     assert process.wait_for_log("these keys take effect only after a restart")["keys"] == [

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import pytest
 import urllib3
@@ -19,7 +18,16 @@ from cloudctl.sandbox.daemon_process import isolated_environment, wait_for
 CONFIG = {"tagging": {"tags": {"team": "core"}}}
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cloudctl"
 
-pytestmark = pytest.mark.ec2("fast")
+# The limits that decide when a leader gives way pass this many times as fast.
+SPEED = 12
+HURRIED = f"""
+from cloudctl.aws import clients, session
+from cloudctl.daemon import process
+process.CUT_OFF_LIMIT /= {SPEED}
+process.PROBE_PERIOD /= {SPEED}
+clients.READ_TIMEOUT /= {SPEED}
+session.CALL_TIMEOUT /= {SPEED}
+"""
 
 
 def holder(cluster):
@@ -31,17 +39,6 @@ def join(cluster, ec2, count=1):
     for instance in instances:
         cluster.add_node(instance, ec2.provider_id(instance))
     return instances
-
-
-@pytest.fixture
-def patched(tmp_path):
-    """The environment for a daemon that runs this code first."""
-
-    def environment(code):
-        (tmp_path / "sitecustomize.py").write_text(code)
-        return {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(Path(__file__).parents[2])])}
-
-    return environment
 
 
 @pytest.fixture
@@ -82,10 +79,10 @@ def test_work_goes_on_while_nobody_reads_stderr(piped, cluster, ec2):
     wait_for(lambda: all(map(ec2.tags, instances)), "the first tags")
     for _ in range(3):  # more than there are workers
         (late,) = join(cluster, ec2)
-        wait_for(lambda late=late: ec2.tags(late), "a later Node's tags", timeout=30)
+        wait_for(lambda late=late: ec2.tags(late), "a later Node's tags")
     assert wait_for(lambda: dropped_lines(process), "lines to be dropped") < 300
     process.send_signal(signal.SIGTERM)
-    assert (process.wait(20), holder(cluster) or None) == (0, None)
+    assert (process.wait(), holder(cluster) or None) == (0, None)
 
 
 @pytest.mark.parametrize("closed", ["by its reader", "from the start"])
@@ -93,11 +90,11 @@ def test_work_goes_on_when_stderr_is_closed(piped, cluster, ec2, closed):
     process = piped(CONFIG, "2>&-" if closed == "from the start" else "")
     for _ in range(4):
         (instance,) = join(cluster, ec2)
-        wait_for(lambda instance=instance: ec2.tags(instance), "the tags", timeout=30)
+        wait_for(lambda instance=instance: ec2.tags(instance), "the tags")
         process.stderr.close()
     assert dropped_lines(process) > 0
     process.send_signal(signal.SIGTERM)
-    assert process.wait(20) == 0
+    assert process.wait() == 0
 
 
 @pytest.mark.parametrize(
@@ -108,21 +105,19 @@ def test_work_goes_on_when_stderr_is_closed(piped, cluster, ec2, closed):
         ("status", "runtime.status_server", "StatusServer.service_actions"),
     ],
 )
-def test_a_dead_thread_releases_the_lease_and_exits_1(
-    daemon, patched, cluster, ec2, tmp_path, thread, module, method
-):
+def test_a_dead_thread_releases_the_lease_and_exits_1(daemon, cluster, ec2, tmp_path, thread, module, method):
     bug = f"""
 import os
 import cloudctl.{module} as module
 real = module.{method}
 module.{method} = lambda *given: 1 / 0 if os.path.exists({str(tmp_path / "now")!r}) else real(*given)
 """
-    process = daemon(CONFIG, environment=patched(bug))
+    process = daemon(CONFIG, prelude=bug)
     process.wait_for_log("synced")
     assert holder(cluster)
     (tmp_path / "now").touch()
     join(cluster, ec2)
-    assert (process.wait(20), holder(cluster) or None) == (1, None)
+    assert (process.wait(), holder(cluster) or None) == (1, None)
     assert f"error: thread {thread} died: ZeroDivisionError" in process.output()
 
 
@@ -133,11 +128,12 @@ def test_only_the_leader_that_is_cut_off_from_ec2_gives_way(daemon, cluster, ec2
     (in_dead_zone,) = ec2.launch(zone="us-east-1c")
     cluster.add_node("sick", ec2.provider_id(in_dead_zone), ready="Unknown", labels={"sick": ""})
     ec2.faults.fail("*", "Unavailable", resources=in_dead_zone)
-    bystander = daemon({"name": "other", "nodeSelector": "sick"})
+    bystander = daemon({"name": "other", "nodeSelector": "sick"}, prelude=HURRIED)
     bystander.wait_for_log("will try again")
 
     with TcpProxy(ec2.port) as proxy:
-        old = daemon(config, environment={"AWS_ENDPOINT_URL": f"http://127.0.0.1:{proxy.port}"})
+        through_proxy = {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{proxy.port}"}
+        old = daemon(config, environment=through_proxy, prelude=HURRIED)
         old.wait_for_log("synced")
         new = daemon(config)
         new.wait_until_ready()
@@ -145,7 +141,7 @@ def test_only_the_leader_that_is_cut_off_from_ec2_gives_way(daemon, cluster, ec2
         cut_off = time.monotonic()
         (instance,) = join(cluster, ec2)
         wait_for(lambda: ec2.tags(instance), "the successor's tags", timeout=110)
-        assert time.monotonic() - cut_off >= 60
+        assert (time.monotonic() - cut_off) * SPEED >= 60
         assert old.metric("leader_election_master_status") == 0
 
         proxy.resume()
@@ -175,14 +171,14 @@ def test_idle_clients_neither_pile_up_threads_nor_block_the_probes(daemon):
         pytest.param(-360, "1s", True, id="the server is ahead, and the Node is old"),
     ],
 )
-def test_ages_are_by_the_api_servers_clock(daemon, patched, cluster, ec2, skew, grace, is_deleted):
+def test_ages_are_by_the_api_servers_clock(daemon, cluster, ec2, skew, grace, is_deleted):
     join(cluster, ec2)
     ghost = ec2.unknown_instance_id()
     cluster.add_node("ghost", ec2.provider_id(ghost), ready="Unknown")
     lifecycle = {"monitorPeriod": "100ms", "confirmPeriod": "0s"}
     process = daemon(
         {"nodeEventualConsistencyGracePeriod": grace, "lifecycle": lifecycle},
-        environment=patched(f"import time\nreal = time.time\ntime.time = lambda: real() + {skew}"),
+        prelude=f"import time\nreal = time.time\ntime.time = lambda: real() + {skew}",
     )
 
     def looks():

@@ -1,8 +1,4 @@
-import pytest
-
 from tests.initialization.support import TAINT
-
-pytestmark = pytest.mark.ec2("fast")
 
 
 def test_it_reports_no_node_while_it_is_off_and_then_only_those_that_are_still_stuck(start, cluster):

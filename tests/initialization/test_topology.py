@@ -71,7 +71,6 @@ def test_an_empty_answer_is_remembered_by_type_unless_the_type_should_have_one(s
     assert waiting(cluster) == {"g-1"}
 
 
-@pytest.mark.ec2("fast")
 def test_more_nodes_than_fit_a_call_get_through_a_limit_of_one_call_at_a_time(start, join, cluster, ec2):
     for number in range(101):
         join(f"n{number}", "p5.48xlarge")

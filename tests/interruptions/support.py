@@ -1,6 +1,7 @@
 """A fleet with a queue, and leaders that share one fake clock with the hooks."""
 
 import json
+import time
 
 from cloudctl.reports.history import history_entries
 from cloudctl.sandbox import notices
@@ -30,6 +31,11 @@ class World(Fleet):
         self.clock = FakeClock()
         self.queue = ec2.sqs.create_queue()
         ec2.autoscaling.clock = self.clock.monotonic
+
+    def add(self, *arguments, **options):
+        member = super().add(*arguments, **options)
+        self.clock.catch_up(time.time())  # or a notice could be older than its Node
+        return member
 
     def config(self, others=None, **interruptions):
         section = {"enabled": True, "queueUrl": self.queue.url, **interruptions}

@@ -1,11 +1,7 @@
 """Many drains at once, whose lists of pods come from the API server's cache."""
 
-import pytest
-
 from cloudctl.controllers.interruptions.controller import FEW_DRAINS
 from cloudctl.kube.pods import PodApi
-
-pytestmark = pytest.mark.ec2("fast")
 
 
 def test_a_burst_lists_from_the_cache_but_completes_no_hook_on_its_word(world, monkeypatch):

@@ -7,8 +7,6 @@ from cloudctl.sandbox import notices
 from tests.interruptions.support import calls
 from tests.retirement.fleet import CLUSTER_TAG
 
-pytestmark = pytest.mark.ec2("fast")
-
 ALONE = {"tagging": {"enabled": False}, "lifecycle": {"enabled": False}}
 URL = "https://sqs.us-east-1.amazonaws.com/123456789012/notices"
 MISTAKES = {

@@ -6,8 +6,6 @@ from cloudctl.model.errors import Unavailable
 from tests.interruptions.support import kinds_on
 from tests.retirement.fleet import CLUSTER_TAG
 
-pytestmark = pytest.mark.ec2("fast")
-
 QUIET = {"tagging": {"enabled": False}}
 TAKING = ["ReceiveMessage", "patch", "DeleteMessageBatch"]
 SPOT = [*TAKING, "eviction", "delete", "patch"]

@@ -11,8 +11,6 @@ from cloudctl.sandbox import notices
 from tests.interruptions.support import RECORD, calls, kinds_on, record_of
 from tests.retirement.fleet import CLUSTER_TAG, Member
 
-pytestmark = pytest.mark.ec2("fast")
-
 QUIET = {"tagging": {"enabled": False}}
 
 

@@ -5,8 +5,6 @@ import pytest
 from cloudctl.sandbox import notices
 from tests.interruptions.support import RECORD, calls, kinds_on
 
-pytestmark = pytest.mark.ec2("fast")
-
 RETIRING = {"tagging": {"enabled": False}, "retirement": {"enabled": True}}
 
 

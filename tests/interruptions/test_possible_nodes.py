@@ -5,8 +5,6 @@ import pytest
 from tests.interruptions.support import calls
 from tests.retirement.fleet import CLUSTER_TAG, Member
 
-pytestmark = pytest.mark.ec2("fast")
-
 QUIET = {"tagging": {"enabled": False}}
 
 

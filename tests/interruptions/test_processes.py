@@ -8,8 +8,6 @@ from cloudctl.sandbox import notices
 from cloudctl.sandbox.daemon_process import wait_for
 from tests.interruptions.support import calls
 
-pytestmark = pytest.mark.ec2("fast")
-
 QUIET = {"tagging": {"enabled": False}}
 FAILING = "cloudctl_interruption_queue_failing"
 
@@ -61,7 +59,8 @@ def test_a_standby_does_not_poll_and_a_long_poll_delays_no_handover(daemon, worl
     world.queue.send("wake up")
     wait_for(lambda: len(calls(ec2, "ReceiveMessage")) > polls, "a new poll")
     started = time.monotonic()
-    assert (leader.terminate(), time.monotonic() - started < 10) == (0, True)
+    assert leader.terminate() == 0
+    assert time.monotonic() - started < 10
     world.stop_evicted_pods()
     wait_for(lambda: hook.result == "CONTINUE", "the successor to complete the hook")
 

@@ -1,10 +1,6 @@
 """What `status` and the gauges say after interruptions has been switched off and on again."""
 
-import pytest
-
 from tests.interruptions.support import RECORD
-
-pytestmark = pytest.mark.ec2("fast")
 
 QUIET = {"tagging": {"enabled": False}}
 

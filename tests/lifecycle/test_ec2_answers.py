@@ -5,8 +5,6 @@ import pytest
 from cloudctl.model.node import Node
 from tests.lifecycle.support import held, names
 
-pytestmark = pytest.mark.ec2("fast")
-
 
 def cache_not_ready(leader, ec2, instances):
     """Nodes that only the leader's cache holds, until its next `sync`. Their names sort first."""
@@ -15,6 +13,7 @@ def cache_not_ready(leader, ec2, instances):
     leader.queue_all("lifecycle")
 
 
+@pytest.mark.ec2("moto")
 def test_a_node_whose_expired_instance_is_left_out_is_deleted(start, witness, add, cluster, ec2):
     add("alive")
     ec2.expire(add("expired"))

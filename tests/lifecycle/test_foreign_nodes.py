@@ -9,8 +9,6 @@ from cloudctl.controllers.lifecycle.unmarked import UNMARKED
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.lifecycle.support import GRACE, held, names, reasons
 
-pytestmark = pytest.mark.ec2("fast")
-
 MARK = "cloudctl/foreign-instance"
 OLD = {"nodeEventualConsistencyGracePeriod": "0s"}
 FOREIGN = {"foreign-0", "foreign-1", "foreign-2"}

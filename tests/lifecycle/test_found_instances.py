@@ -33,6 +33,7 @@ def test_a_node_with_a_live_instance_is_not_written_to(start, witness, add, clus
     assert (cluster.nodes(), cluster.events(), complaints(logs)) == (before, [], [])
 
 
+@pytest.mark.ec2("moto")
 def test_the_shutdown_taint_follows_each_stop_and_start(start, add, cluster):
     add("a", "stopped")
     rig = start()
@@ -60,6 +61,7 @@ def test_a_taint_put_back_during_a_gap_in_the_watch_comes_off(start, add, cluste
     assert cluster.taints("a") == []
 
 
+@pytest.mark.ec2("moto")
 def test_terminated_deletes_any_node_that_is_not_ready_with_no_cap(start, add, cluster):
     instances = {
         "silent": add("silent", "terminated"),

@@ -9,6 +9,7 @@ from cloudctl.sandbox.ec2.calls import DropCall
 from tests.lifecycle.support import GRACE, complaints, held, names, once, reasons
 
 
+@pytest.mark.ec2("moto")
 def test_a_young_node_is_taken_to_exist_until_it_turns_old(start, witness, add, cluster, ec2, logs):
     instance = add("a", None)
     rig = start(old=False).run_for(120, step=30)
@@ -22,6 +23,7 @@ def test_a_young_node_is_taken_to_exist_until_it_turns_old(start, witness, add, 
 
 
 @pytest.mark.parametrize("ready", ["Unknown", None])
+@pytest.mark.ec2("moto")
 def test_an_old_silent_node_is_deleted_after_the_confirm_period(start, witness, add, cluster, ready):
     instance = add("a", None, ready)
     rig = start().run_for(25)
@@ -37,6 +39,7 @@ def test_an_old_silent_node_is_deleted_after_the_confirm_period(start, witness, 
     )
 
 
+@pytest.mark.ec2("moto")
 def test_a_reporting_kubelet_holds_the_deletion_until_it_falls_silent(start, witness, add, cluster):
     add("a", None, "False")
     rig = start().run_for(60, step=15)
@@ -162,6 +165,7 @@ def test_a_replaced_node_inherits_no_confirm_period(start, witness, add, cluster
     assert names(cluster) == {"a"}
 
 
+@pytest.mark.ec2("moto")
 def test_missing_instances_are_told_from_live_ones_when_ec2_names_one_at_a_time(
     start, witness, add, cluster, ec2
 ):
@@ -209,16 +213,12 @@ def test_many_held_nodes_do_not_keep_a_dead_one_from_being_confirmed(start, witn
 def test_the_cap_holds_for_ten_minutes(start, witness, add, cluster, limit, per_window):
     for number in range(7):
         add(f"n{number}", None)
-    rig = start(maxMissingDeletions=limit).run_for(15, step=15)
-    # The cap goes by the API server's clock, to which the test's own running time adds.
-    earliest = rig.clock.now() + 15
-    latest = rig.run_for(15, step=15).clock.now()
-    while (left := earliest + 595 - rig.clock.now()) > 0:
-        rig.clock.advance(min(left, 15))
-        rig.settle()
-    assert (len(names(cluster)), held(rig)) == (7 - per_window, {"cap": 7 - per_window})
+    rig = start(maxMissingDeletions=limit).run_for(30, step=15)
+    rig.run_for(595, step=30)
+    assert len(names(cluster)) == 7 - per_window
+    assert held(rig) == {"cap": 7 - per_window}
     assert reasons(cluster) == ["DeletingNode"] * per_window + ["NodeDeletionHeld"] * (7 - per_window)
-    rig.run_for(max(5, latest + 600 - rig.clock.now()), step=15)
+    rig.run_for(5)
     assert len(names(cluster)) == 7 - 2 * per_window
 
 

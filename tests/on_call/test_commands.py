@@ -93,6 +93,7 @@ def test_a_lone_installation_is_found_and_among_several_none_is_guessed(rig, clo
     assert cloudctl("status", "--namespace", "../x").status == 2
 
 
+@pytest.mark.ec2("moto")  # it gives the reasons of its own accord
 def test_the_history_tells_a_spot_loss_from_a_terminate_call(rig, cloudctl, cluster, ec2, join, no_aws):
     (_, spot), _ = join("spot", ready="Unknown"), join("ended", state="terminated", ready="Unknown")
     join("stopped", state="stopped", ready="Unknown")

@@ -13,8 +13,6 @@ from tests.on_call.support import CONFIG_MAPS, freeze, names, problems, store, s
 from tests.on_call.test_state import CAPPED, ghosts  # noqa: F401
 from tests.retirement.fleet import config, poll
 
-pytestmark = pytest.mark.ec2("fast")
-
 QUOTAS = "/api/v1/namespaces/kube-system/resourcequotas"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cloudctl"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
@@ -232,4 +230,4 @@ def test_history_that_was_unsaved_when_the_lease_was_lost_is_saved_later(daemon,
     process.wait_for_log("no longer the leader; standing by")
     wait_for(lambda: process.get("/readyz")[0] == 200, "the term to end")
     cluster.request("DELETE", f"{CONFIG_MAPS}/cloudctl.history")
-    wait_for(lambda: "delete dead" in cloudctl("history").words, "the entry", timeout=20, interval=0.5)
+    wait_for(lambda: "delete dead" in cloudctl("history").words, "the entry", interval=0.5)

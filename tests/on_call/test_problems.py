@@ -5,8 +5,6 @@ import pytest
 from cloudctl.kube.transport import Transport
 from tests.on_call.support import OLD, problems
 
-pytestmark = pytest.mark.ec2("fast")
-
 AN_INSTANCE = "i-0123456789abcdef0"
 SKIPPED = {
     "k3s": ("k3s://a", {}, {}, "does not name an EC2 instance. A providerID cannot change"),

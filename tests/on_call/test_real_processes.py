@@ -3,19 +3,18 @@
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
-
-import pytest
+from functools import partial
 
 from cloudctl import __version__
-from cloudctl.sandbox.daemon_process import wait_for
+from cloudctl.sandbox import daemon_process
 from tests.on_call.support import names
 from tests.retirement.fleet import config
 from tests.support.on_call_page import documented
 
-pytestmark = pytest.mark.ec2("fast")
-
 QUICK = {"leaderElection": {"leaseDuration": "4s", "renewDeadline": "3s", "retryPeriod": "250ms"}}
 ALONE = {"leaderElection": {"enabled": False}}
+
+wait_for = partial(daemon_process.wait_for, interval=0.3)  # most conditions here run a whole command
 
 
 def status(cloudctl, *more):
@@ -142,7 +141,7 @@ def test_a_killed_leader_and_a_refused_config_show_in_status(daemon, cloudctl):
     assert "the config file is refused" in problem
     assert "Did you mean tagging?" in problem
     process.kill()
-    wait_for(lambda: status(cloudctl)["leader"] is None, "the Lease to run out", timeout=15)
+    wait_for(lambda: status(cloudctl)["leader"] is None, "the Lease to run out")
     assert "from a leader that has gone" in status(cloudctl)["stale"]
 
 

@@ -7,8 +7,6 @@ import pytest
 from tests.on_call.support import stored
 from tests.retirement.fleet import config, poll
 
-pytestmark = pytest.mark.ec2("fast")
-
 
 def actions(leader, cluster):
     leader.publish()

@@ -13,8 +13,6 @@ import pytest
 from cloudctl.sandbox.loopback import HttpResponse, serve_http
 from release.prune import AWS_SERVICES
 
-pytestmark = pytest.mark.ec2("fast")
-
 ROLE = "arn:aws:iam::123456789012:role/tagger"
 PROFILE_KEYS = "aws_access_key_id = from-profile\naws_secret_access_key = dummy\n"
 SSO_PROFILE = """

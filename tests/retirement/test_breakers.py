@@ -8,8 +8,6 @@ from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.fleet import config, poll
 from tests.retirement.rolls import NODEGROUP, ended, in_group, in_pool, status
 
-pytestmark = pytest.mark.ec2("fast")
-
 GAUGE = "cloudctl_breakers_tripped"
 KINDS = pytest.mark.parametrize("kind", [in_pool, in_group], ids=["by label", "by group"])
 

@@ -1,13 +1,12 @@
 """`cloudctl retire` as a process, against a real daemon."""
 
-import subprocess
-import sys
 from contextlib import ExitStack
 
 import pytest
 
 from cloudctl.sandbox.daemon_process import isolated_environment, wait_for
 from tests.retirement.fleet import CLUSTER_TAG, config
+from tests.support.forked import Piped
 
 QUICK = config(pollPeriod="200ms", scheduledEvents=True) | {"leaderElection": {"enabled": False}}
 
@@ -15,10 +14,8 @@ QUICK = config(pollPeriod="200ms", scheduledEvents=True) | {"leaderElection": {"
 @pytest.fixture
 def start(control_plane):
     def start(*arguments):
-        command = [sys.executable, "-m", "cloudctl", "retire", "--kubeconfig", str(control_plane.kubeconfig)]
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        process = subprocess.Popen([*command, *arguments], env=isolated_environment({}), **pipes)
-        stack.enter_context(process)
+        kubeconfig = ["--kubeconfig", control_plane.kubeconfig]
+        process = Piped(["retire", *kubeconfig, *arguments], isolated_environment({}))
         stack.callback(process.kill)
         return process
 

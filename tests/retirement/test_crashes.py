@@ -7,8 +7,6 @@ from cloudctl.model.timestamps import parse_time
 from tests.retirement.fleet import config
 from tests.retirement.rolls import awaited
 
-pytestmark = pytest.mark.ec2("fast")
-
 SUCCESS = [
     *("state", "state"),  # the ConfigMap, and the wait for the replacement
     *("node", "status"),  # the cordon and the label for load balancers

@@ -8,8 +8,6 @@ from cloudctl.model.errors import Throttled
 from tests.retirement.fleet import EXCLUSION, LABEL, config, poll
 from tests.support.reacting import reacting  # noqa: F401
 
-pytestmark = pytest.mark.ec2("fast")
-
 
 def test_a_pod_that_the_scheduler_puts_back_is_evicted_once(rig, reacting, cluster, ec2):  # noqa: F811
     (node,) = reacting.launch()

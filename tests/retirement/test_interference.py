@@ -8,8 +8,6 @@ from tests.retirement.fleet import config, poll
 from tests.retirement.rolls import status
 from tests.support.clock import FakeClock
 
-pytestmark = pytest.mark.ec2("fast")
-
 THROTTLED = "RequestLimitExceeded"
 
 

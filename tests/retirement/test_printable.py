@@ -12,8 +12,6 @@ from cloudctl.runtime.logs import configure_logs
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.fleet import poll
 
-pytestmark = pytest.mark.ec2("fast")
-
 # An escape sequence, a bell, a carriage return, C1's form of an escape, and an override of the direction.
 HOSTILE = "a\x1b[2J\x07\r\x9b31m\u202ez"
 SHOWN = r"a\x1b[2J\x07\r\x9b31m\u202ez"

@@ -9,8 +9,6 @@ from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.fleet import poll
 from tests.retirement.rolls import in_group, in_pool, status
 
-pytestmark = pytest.mark.ec2("fast")
-
 DAY = 86400
 DO_NOT_RETIRE = "cloudctl/do-not-retire"
 DEADLOCK = {"unhealthyConditions": [{"type": "KernelDeadlock", "after": "10m"}]}

@@ -21,8 +21,6 @@ from tests.retirement.rolls import (
     stored_waits,
 )
 
-pytestmark = pytest.mark.ec2("fast")
-
 ETCD = {"node-role.kubernetes.io/etcd": ""}
 KOPS = "kops.k8s.io/instancegroup"
 

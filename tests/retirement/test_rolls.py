@@ -24,8 +24,6 @@ from tests.retirement.rolls import (
     stored_waits,
 )
 
-pytestmark = pytest.mark.ec2("fast")
-
 ROLES = {"c": ["control-plane"], "m": ["master"], "e": ["etcd"], "b": ["control-plane", "etcd"], "w": []}
 
 # The Node's role, those of the others (with - if not Ready, and > if retiring), and the objection.

@@ -10,8 +10,6 @@ from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.fleet import LABEL, poll
 from tests.retirement.rolls import CONTROL_PLANE, NODEGROUP, awaited, ended, in_pool, window_in
 
-pytestmark = pytest.mark.ec2("fast")
-
 WEB = ("-l", f"{NODEGROUP}=web")
 
 

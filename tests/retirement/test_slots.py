@@ -96,7 +96,6 @@ def test_preview_decides_as_the_daemon_would_and_writes_nothing(rig, fleet):
     assert first.state == "running"
 
 
-@pytest.mark.ec2("fast")
 @pytest.mark.parametrize("tags", [{CLUSTER_TAG: "owned"}, {}], ids=["queued", "refused"])
 def test_a_thousand_waiting_nodes_cost_few_calls_and_linear_work(rig, ec2, monkeypatch, tags):
     """A dry run on a filled cache, since the API server would take long over so many Nodes."""

@@ -10,8 +10,6 @@ from cloudctl.model.errors import CloudctlError, WriteRefused
 from tests.retirement.fleet import poll
 from tests.support.clock import FakeClock
 
-pytestmark = pytest.mark.ec2("fast")
-
 
 class Command:
     """The command's own logic. The leader works while it sleeps."""

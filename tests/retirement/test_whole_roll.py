@@ -8,8 +8,6 @@ from tests.retirement.fleet import config
 from tests.retirement.rolls import awaited, status
 from tests.support.reacting import reacting  # noqa: F401
 
-pytestmark = pytest.mark.ec2("fast")
-
 SIZE, WAVE = 30, 6
 REPLICAS, BUDGET = 12, 9
 

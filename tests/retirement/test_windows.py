@@ -11,8 +11,6 @@ from cloudctl.model.errors import ConfigError
 from tests.retirement.fleet import poll
 from tests.retirement.rolls import window_in
 
-pytestmark = pytest.mark.ec2("fast")
-
 HOUR = 3600
 OPEN = None
 

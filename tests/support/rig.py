@@ -1,7 +1,9 @@
 import time
+from collections import deque
 from contextlib import nullcontext
 from dataclasses import replace
 
+from benchmarks.support.etcd import Etcd
 from cloudctl.config.schema import Config
 from cloudctl.controllers.interruptions.reading import Deleter, Receiver
 from cloudctl.controllers.registry import CONTROLLERS
@@ -27,11 +29,21 @@ def as_config(config):
     return config if isinstance(config, Config) else Config.model_validate(config)
 
 
+def _one_batch(workers):
+    """A controller's workers take turns. One that finds nothing for it passes."""
+    for _ in range(len(workers)):
+        worker = workers[0]
+        workers.rotate(-1)
+        if taken := worker.step():
+            return taken
+    return 0
+
+
 class AdvancedServerClock(ServerClock):
-    """The real API server runs on this host's clock. This adds the time that a test has skipped."""
+    """The real API server knows nothing of the time that a test has skipped, so its answers are ignored."""
 
     def now(self):
-        return time.time() + self._clock.monotonic()
+        return self._clock.now()
 
 
 class Rig:
@@ -42,6 +54,9 @@ class Rig:
 
     def __init__(self, control_plane, config, clock=None, gate=open_gate, kubeconfig=None, dry_run=False):
         self.clock = clock or FakeClock()
+        self._catch_up = getattr(self.clock, "catch_up", lambda stamp: None)  # the real clock needs none
+        if not self.clock.monotonic():  # all that the test has set up is in the past
+            self._catch_up(time.time())
         transport = Transport(ClusterRef(kubeconfig or control_plane.daemon_kubeconfig), self.clock)
         transport.server_clock = AdvancedServerClock(self.clock)
         connections = Connections(as_config(config), transport, self.clock, Metrics())
@@ -55,7 +70,10 @@ class Rig:
         self.nodes = self.given.informers.node_cache
         self.loops = self.term.manager.loops
         self.audit_source = self.loops["tagging"].sources[1]
-        self._workers = [replace(loop.workers[0], linger=0) for loop in self.loops.values()]
+        self._crews = [
+            deque(replace(worker, linger=0) for worker in loop.workers) for loop in self.loops.values()
+        ]
+        self._etcd, self._listed = Etcd(control_plane), {}
         self._timers = [
             each for loop in self.loops.values() for each in loop.sources if isinstance(each, Timer)
         ]
@@ -73,8 +91,15 @@ class Rig:
 
     def sync(self):
         """Brings the caches up to date, and wakes the controllers as a watch would."""
+        revision = self._etcd.revision()
         for informer in self.given.informers.all():
-            informer.relist()
+            # A list would change nothing, unless an object was written or a test has edited the cache.
+            if informer.problem or self._listed.get(informer) != (revision, informer.cache.all()):
+                informer.relist()
+                self._listed[informer] = revision, informer.cache.all()
+                for record in informer.cache.all():
+                    self._catch_up(getattr(record, "created", 0))
+                    self._catch_up(getattr(record, "ready_changed", None) or 0)
 
     def follow_pause(self):
         self.term.brake.step(self.term.on_resume)
@@ -110,7 +135,7 @@ class Rig:
         for timer in self._timers:
             timer.poll()
         taken = sum(receiver.step(wait=0) or 0 for receiver in self._receivers)
-        taken += sum(worker.step() for worker in self._workers)
+        taken += sum(map(_one_batch, self._crews))
         for deleter in self._deleters:
             deleter.step()
         while self.given.events.pending():

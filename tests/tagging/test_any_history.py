@@ -224,7 +224,6 @@ class History:
         assert len(self.ec2.writes()) == writes
 
 
-@pytest.mark.ec2("fast")
 @pytest.mark.parametrize("seed", range(6))
 def test_once_quiet_ec2_holds_what_is_wanted_and_nothing_else_has_changed(seed, rig, fleet, storage):
     history = History(seed, rig, fleet, storage)

@@ -77,26 +77,22 @@ def unrepaired_beside_a_hanging_chunk(start, fleet, ec2, position, passes, count
     return {each for each in instances if not fleet.tags(each)}, chunks
 
 
-@pytest.mark.ec2("fast")
 @pytest.mark.parametrize("position", [0, 2])
 def test_the_other_chunks_are_repaired_within_as_many_passes_as_there_are_chunks(position, start, fleet, ec2):
     left, chunks = unrepaired_beside_a_hanging_chunk(start, fleet, ec2, position, passes=CHUNKS)
     assert left == set(chunks[position])
 
 
-@pytest.mark.ec2("fast")
 def test_all_other_nodes_are_repaired_within_three_deals(start, fleet, ec2):
     left, chunks = unrepaired_beside_a_hanging_chunk(start, fleet, ec2, 0, passes=3 * CHUNKS)
     assert left == {chunks[0][0]}
 
 
-@pytest.mark.ec2("fast")
 def test_with_the_counter_held_at_zero_the_tail_starves(start, fleet, ec2):
     left, chunks = unrepaired_beside_a_hanging_chunk(start, fleet, ec2, 1, 3 * CHUNKS, counter_works=False)
     assert left == {each for chunk in chunks[1:] for each in chunk}
 
 
-@pytest.mark.ec2("fast")
 def test_a_large_audit_reads_side_by_side_and_loses_no_readers_findings(start, fleet, ec2):
     culprit, *others = instances = ec2.launch(CHUNKS_PER_READER + 2)
     leader = start()
@@ -133,7 +129,6 @@ def test_short_and_empty_pages_lose_nothing(start, fleet, cluster, ec2):
     assert [each for each in parts if ec2.tags(each)] == []
 
 
-@pytest.mark.ec2("fast")
 def test_an_audit_of_5000_instances_at_rest_takes_at_most_150_calls(rig, fleet, ec2):
     leader = rig(config(resources=ALL_KINDS, untagOnNodeDelete=True))
     instances = ec2.launch(5000)

@@ -9,8 +9,6 @@ from cloudctl.model.node import Node
 from cloudctl.runtime.memory import collect_rarely
 from tests.tagging.fleet import config, work_off
 
-pytestmark = pytest.mark.ec2("fast")
-
 
 @pytest.fixture
 def backlog(rig, fleet, ec2):
@@ -58,7 +56,8 @@ def test_batches_stay_small_while_their_writes_run_out(rig, ec2):
     for each in ec2.launch(600):
         leader.nodes.put(Node(each, each, labels={"own": each}, provider_id=ec2.provider_id(each)))
     leader.queue_all("tagging")
-    assert [leader.work() for _ in range(3)] == [600, 400, 400]
+    # Each of the two workers finds out from its first batch.
+    assert [leader.work() for _ in range(4)] == [600, 575, 400, 400]
 
 
 def test_parsed_answers_do_not_reach_the_generation_that_holds_the_cache(backlog, fleet):

@@ -1,18 +1,17 @@
 """No Node can hold up another."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from functools import partial
 
 import pytest
 
 from cloudctl.controllers.tagging import controller
 from cloudctl.model.node import Node
 from cloudctl.sandbox.daemon_process import wait_for
+from tests.support.preludes import PATIENT_CALLS, SHORT_SHUTDOWN
 from tests.tagging.fleet import ALL_KINDS, TEAM, config, work_off
 
 OWN = {"tags": {}, "fromLabels": {"own": "own"}}
-
-pytestmark = pytest.mark.ec2("fast")
 
 
 def cache_with_own_values(leader, ec2, count):
@@ -23,25 +22,23 @@ def cache_with_own_values(leader, ec2, count):
     return instances
 
 
-def test_a_node_that_joins_behind_400_values_is_tagged_in_under_a_second(daemon, fleet, ec2):
-    with ThreadPoolExecutor(4) as pool:
-        instances = list(pool.map(fleet.join, ec2.launch(400)))
-        daemon(config(**OWN)).wait_for_log("synced")
-        list(pool.map(lambda each: fleet.label(each, own=each), instances))
-    wait_for(lambda: len(ec2.writes()) > 60, "the burst to be spent")
-
-    def wait_of_a_new_node():
-        before = len(ec2.writes())
-        instance = fleet.one(labels={"own": "new"})
-        joined = time.monotonic()
-        wait_for(lambda: fleet.tags(instance), "the new Node's tags", timeout=20, interval=0.01)
-        return time.monotonic() - joined, len(ec2.writes()) - before
-
-    waits = [wait_of_a_new_node() for _ in range(5)]
-    print(f"seconds, and writes meanwhile: {waits}")
-    assert len(ec2.writes()) < 400, "the backlog still stands"
-    # The median, since other tests share the machine.
-    assert sorted(waits)[2][0] < 1
+def test_a_node_that_joins_behind_a_backlog_of_values_waits_for_none_of_its_writes(daemon, fleet, ec2):
+    instances = fleet.many(100)
+    process = daemon(config({"aws": {"tagWriteBurst": 1}}, **OWN), prelude=PATIENT_CALLS)
+    process.wait_for_log("synced")
+    # EC2 keeps back its answers to the backlog's writes, so the backlog stands while new Nodes join.
+    answer = threading.Event()
+    ec2.faults.before_call = lambda call: call.tags.get("own") in instances and answer.wait(200)
+    try:
+        for each in instances:
+            fleet.label(each, own=each)
+        wait_for(ec2.writes, "the backlog's first write")
+        for _ in range(3):
+            new = fleet.one(labels={"own": "new"})
+            wait_for(partial(fleet.tags, new), "the new Node's tags")
+        assert [each for each in instances if fleet.tags(each)] == []
+    finally:
+        answer.set()
 
 
 def test_a_batch_is_bounded_by_calls_and_the_rest_follows_with_no_backoff(rig, fleet, ec2, logs):
@@ -117,8 +114,9 @@ def test_a_label_that_keeps_changing_costs_20_calls_in_20_s_at_most(start, fleet
 def test_sigterm_in_a_long_batch_leaves_every_write_logged(daemon, fleet, ec2):
     for instance in ec2.launch(20):
         fleet.join(instance, labels={"own": instance})
-    process = daemon(config({"aws": {"tagWritesPerSecond": 0.1, "tagWriteBurst": 3}}, **OWN))
-    wait_for(lambda: len(process.logs("tagged")) >= 3, "the first writes to be logged", timeout=20)
+    slow = {"tagWritesPerSecond": 0.1, "tagWriteBurst": 3}
+    process = daemon(config({"aws": slow}, **OWN), prelude=SHORT_SHUTDOWN)
+    wait_for(lambda: len(process.logs("tagged")) >= 3, "the first writes to be logged")
     assert process.terminate() == 0
     written = [each for call in ec2.writes() for each in call.resource_ids]
     assert len(written) < 20

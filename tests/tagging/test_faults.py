@@ -28,7 +28,6 @@ def test_resources_that_iam_allows_are_tagged(denied, start, fleet, ec2):
     assert fleet.tagged(instances) == [each for each in instances if each not in instances[denied]]
 
 
-@pytest.mark.ec2("fast")
 def test_a_role_denied_everything_costs_few_calls_and_backs_off(start, fleet, ec2):
     instances = fleet.many(40)
     ec2.faults.fail("CreateTags", DENIED)
@@ -79,7 +78,6 @@ def test_a_zone_outage_costs_only_that_zone(action, zone_down, start, fleet, ec2
     assert (fleet.tagged(down), dropped(leader)) == (down, 0)
 
 
-@pytest.mark.ec2("fast")
 def test_writes_keep_to_the_rate(rig, fleet, ec2):
     instances = [fleet.one(labels={"team": f"t{number}"}) for number in range(15)]
     leader = rig(config({"aws": {"tagWritesPerSecond": 2, "tagWriteBurst": 3}}, fromLabels={"team": "team"}))

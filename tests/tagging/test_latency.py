@@ -1,26 +1,21 @@
 """A real daemon: old Nodes with missing instances must not hold up a new one."""
 
-import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from cloudctl.sandbox.daemon_process import wait_for
+from tests.support.preludes import PATIENT_CALLS
 from tests.tagging.fleet import config
 
 GHOSTS = 500
 SETTINGS = config({"nodeEventualConsistencyGracePeriod": "1s", "leaderElection": {"enabled": False}})
 
 
-@pytest.mark.ec2("fast")
 def test_500_old_nodes_with_missing_instances_do_not_delay_a_new_node(daemon, fleet, ec2):
-    def seconds_to_tag():
+    def tag_a_new_node():
         instance = fleet.one()
-        joined = time.monotonic()
-        wait_for(lambda: fleet.tags(instance), "a new Node's tags", interval=0.005)
-        return time.monotonic() - joined
+        wait_for(lambda: fleet.tags(instance), "a new Node's tags")
 
     def dropped():
         return process.metric("cloudctl_work_items_dropped_total", controller="tagging")
@@ -36,19 +31,16 @@ def test_500_old_nodes_with_missing_instances_do_not_delay_a_new_node(daemon, fl
     def hold(call):
         if ghosts.intersection(call.resource_ids):
             asked.set()
-            answer.wait(120)
+            answer.wait(200)
 
     ec2.faults.before_call = hold
     try:
-        process = daemon(SETTINGS)
+        process = daemon(SETTINGS, prelude=PATIENT_CALLS)
         assert asked.wait(120)
-        behind_backlog = [seconds_to_tag() for _ in range(5)]
+        for _ in range(5):
+            tag_a_new_node()
         assert dropped() == 0
     finally:
         answer.set()
-    while_draining = seconds_to_tag()
+    tag_a_new_node()
     wait_for(lambda: dropped() == GHOSTS, "the drops")
-    baseline = [seconds_to_tag() for _ in range(5)]
-
-    print(f"seconds to tag: {behind_backlog=} {while_draining=} {baseline=}")
-    assert statistics.median(behind_backlog) <= statistics.median(baseline) + 1

@@ -4,6 +4,8 @@ import pytest
 
 from tests.tagging.fleet import GRACE, TEAM, complaints, config, dropped
 
+pytestmark = pytest.mark.ec2("moto")
+
 SOURCES = pytest.mark.parametrize("action", ["DescribeInstances", "CreateTags"])
 NAMING = pytest.mark.parametrize("names_all", [True, False], ids=["all named", "one named"])
 
@@ -75,7 +77,6 @@ def test_bad_ids_do_not_cost_the_batch_its_tags(action, names_all, rig, fleet, e
     assert ec2.count() <= (3 if names_all else 5)
 
 
-@pytest.mark.ec2("fast")
 def test_many_missing_instances_named_one_at_a_time_are_all_dropped_in_the_end(rig, fleet, ec2):
     ec2.faults.name_all_offenders = False
     present = fleet.many(5)

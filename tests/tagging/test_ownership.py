@@ -210,6 +210,7 @@ def test_a_resource_with_an_unreadable_marker_is_left(value, start, fleet, ec2):
     assert [reason for reason, _ in fleet.events(instance)] == ["MarkerUnreadable"]
 
 
+@pytest.mark.ec2("moto")
 def test_a_copied_marker_is_untouched(start, fleet, ec2):
     instance = fleet.one()
     leader = start(resources=ALL_KINDS, untagOnNodeDelete=True)

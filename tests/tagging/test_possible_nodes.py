@@ -4,8 +4,6 @@ import pytest
 
 from tests.tagging.fleet import GRACE, TEAM
 
-pytestmark = pytest.mark.ec2("fast")
-
 
 @pytest.mark.parametrize("found_by", ["the deletion", "the audit"])
 def test_the_tags_stay_until_that_node_is_gone_too(start, fleet, cluster, ec2, logs, found_by):

@@ -5,6 +5,7 @@ import pytest
 from tests.tagging.fleet import ALL_KINDS, GRACE, TEAM, config
 
 
+@pytest.mark.ec2("moto")
 def test_resources_that_need_the_same_change_share_a_call(start, fleet, ec2):
     parts = [part for each in fleet.many(4) for part in fleet.parts(each)]
     start(resources=ALL_KINDS)
@@ -12,6 +13,7 @@ def test_resources_that_need_the_same_change_share_a_call(start, fleet, ec2):
     assert (len(parts), len(ec2.writes()), ec2.count()) == (12, 1, 4)
 
 
+@pytest.mark.ec2("moto")
 def test_attachments_that_outlive_the_instance_are_not_tagged(start, fleet, ec2):
     instance = fleet.one()
     own = [*fleet.parts(instance), ec2.attach_volume(instance), ec2.attach_interface(instance)]
@@ -36,6 +38,7 @@ def test_the_audit_tags_an_interface_attached_later(start, fleet, ec2):
 
 
 @pytest.mark.parametrize(("leaving", "restart"), [(0, False), (1, False), (2, True)])
+@pytest.mark.ec2("moto")
 def test_a_kind_that_leaves_resources_loses_our_tags(leaving, restart, start, fleet, ec2):
     parts = fleet.parts(fleet.one())
     leader = start(resources=ALL_KINDS)

@@ -193,7 +193,6 @@ def test_until_the_clusters_name_is_found_its_keys_are_left(rig, fleet):
     assert "need the cluster's name" in fleet.events(instance)[0][1]
 
 
-@pytest.mark.ec2("fast")
 def test_nodes_with_the_same_values_share_calls_across_the_fleet(rig, ec2):
     leader = rig(config(rules=[{"tags": {"Team": TIDY}}]))
     for number, each in enumerate(ec2.launch(1200)):

@@ -2,10 +2,13 @@
 
 import json
 
+import pytest
+
 from cloudctl.sandbox.daemon_process import wait_for
 from tests.tagging.fleet import TEAM, config
 
 
+@pytest.mark.ec2("moto")
 def test_a_daemon_follows_labels_repairs_drift_and_reloads(daemon, fleet, ec2):
     instance, volume, _ = fleet.parts(fleet.one())
     settings = {"fromLabels": {"team": "team"}, "auditPeriod": "1s"}

@@ -4,8 +4,6 @@ import pytest
 
 from tests.tagging.fleet import TEAM
 
-pytestmark = pytest.mark.ec2("fast")
-
 SETTINGS = {"tagging": {"tags": TEAM}, "volumeTagging": {"rules": [{"tags": TEAM}]}}
 GAUGES = {"tagging": "cloudctl_audit", "volumeTagging": "cloudctl_volume_audit"}
 

@@ -100,7 +100,6 @@ def test_after_a_rename_the_event_names_the_setting_that_takes_the_tags_over(sta
     assert [key.split(":")[1] for key in ec2.tags(volume) if ":" in key] == ["cloudctl--volumes"]
 
 
-@pytest.mark.ec2("fast")
 def test_volumes_share_reads_and_writes(rig, ec2):
     leader = rig(config())
     volumes, claims, namespaces = (each.cache for each in Storage.of(leader.given.informers))

@@ -1,11 +1,7 @@
 """A change of a Namespace costs as much as that Namespace has PersistentVolumes."""
 
-import pytest
-
 from cloudctl.kube.storage import Storage
 from cloudctl.model.storage import PersistentVolume
-
-pytestmark = pytest.mark.ec2("fast")
 
 NAMESPACES = [f"tenant-{number}" for number in range(10)]
 

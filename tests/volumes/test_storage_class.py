@@ -2,8 +2,6 @@ import pytest
 
 from cloudctl.sandbox.storage import VOLUMES
 
-pytestmark = pytest.mark.ec2("fast")
-
 BETA = "volume.beta.kubernetes.io/storage-class"
 RULES = [{"tags": {"Class": {"from": "{storageClass}", "default": "none"}}}]
 

@@ -20,7 +20,7 @@ demo: $(READY)
 # Many tests wait on a real process, so it takes four workers to keep two cores busy.
 # Tests start cloudctl hundreds of times, so its bytecode is kept even where the shell says otherwise.
 PYTEST = PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --numprocesses 4 --dist worksteal
-# These would make `test` take nearly half as long again. CI runs both targets.
+# With these, `test` would take well over five minutes on two cores. CI runs both targets.
 LONG := tests/chaos/test_runs.py tests/retirement/test_crashes.py tests/retirement/test_whole_roll.py
 
 test: $(READY) $(BIN)/promtool

@@ -17,7 +17,7 @@ from benchmarks.support.storage import ScratchStorage
 from cloudctl.sandbox.daemon_process import DaemonProcess, isolated_environment, wait_for
 from tests.support.forked import ForkedDaemon
 from tests.support.rig import Rig
-from tests.support.shortcuts import save_cpu
+from tests.support.shortcuts import reuse_connections, save_cpu
 
 save_cpu()
 _admin_of = cache(ScratchCluster)  # each new one would need a TLS handshake
@@ -141,7 +141,12 @@ def logs():
 
 
 @pytest.fixture
-def rig(control_plane, cluster, ec2, logs):
+def _reused_connections(monkeypatch):
+    reuse_connections(monkeypatch)
+
+
+@pytest.fixture
+def rig(control_plane, cluster, ec2, logs, _reused_connections):
     """`rig(config)` starts the controllers in this process, to be stepped by hand on a fake clock."""
     yield lambda config=None, **options: Rig(control_plane, config or {}, **options)
     assert [entry for entry in logs if entry.get("exc_info")] == []

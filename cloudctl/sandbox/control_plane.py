@@ -137,8 +137,8 @@ class ControlPlane:
             f"--initial-cluster=default={peer_url}",
             "--unsafe-no-fsync",
             # Even a lone member waits for an election before it serves, so these timers are short.
-            "--heartbeat-interval=20",
-            "--election-timeout=200",
+            "--heartbeat-interval=50",
+            "--election-timeout=250",
         ]
         etcd = self._etcd = Child(command, self.directory / "etcd.log")
         # If another process took the port first, a probe would reach that process. So etcd's log is read

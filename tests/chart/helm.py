@@ -49,7 +49,12 @@ class Helm:
     def __init__(self, home, kubeconfig=os.devnull):
         self._binary = find_binaries("helm")["helm"]
         # Helm ends within a second, and would spend half of that on collecting garbage.
-        self._environment = {"HOME": str(home), "KUBECONFIG": str(kubeconfig), "GOGC": "off"}
+        self._environment = {
+            "HOME": str(home),
+            "KUBECONFIG": str(kubeconfig),
+            "GOGC": "off",
+            "GOMAXPROCS": "1",
+        }
         self._installed = set()
 
     def run(self, *arguments, values=None, preset=None):

@@ -33,7 +33,7 @@ def config_file(tmp_path):
 
 
 @pytest.fixture
-def cloudctl(control_plane, cluster, ec2, config_file, monkeypatch, capsys):
+def cloudctl(control_plane, cluster, ec2, config_file, monkeypatch, capsys, _reused_connections):
     """Runs a command in this process, which saves a second of imports each time."""
     monkeypatch.setenv("KUBECONFIG", str(control_plane.daemon_kubeconfig))
     monkeypatch.setenv("COLUMNS", "80")

@@ -1,12 +1,14 @@
 """The real daemon, with its threads and its long polls."""
 
 import time
+from functools import partial
 
 import pytest
 
 from cloudctl.sandbox import notices
 from cloudctl.sandbox.daemon_process import wait_for
 from tests.interruptions.support import calls
+from tests.support.preludes import PATIENT_CALLS
 
 QUIET = {"tagging": {"enabled": False}}
 FAILING = "cloudctl_interruption_queue_failing"
@@ -90,13 +92,13 @@ def test_the_queue_and_ec2_each_show_their_own_trouble(daemon, world, ec2, cloud
 def test_no_drain_waits_for_a_silent_ec2_or_auto_scaling(daemon, world, ec2):
     scaled, taken = world.add(), world.add()
     taken.add_pod("web")
-    polling(daemon, world)
+    polling(partial(daemon, prelude=PATIENT_CALLS), world)
     for action in ("DescribeInstances", "RecordLifecycleActionHeartbeat"):
-        ec2.faults.hang(action, seconds=60)
+        ec2.faults.hang(action, seconds=200)
     world.scale_in(scaled.instance)
     wait_for(lambda: ec2.count() and calls(ec2, "RecordLifecycleActionHeartbeat"), "both calls to hang")
     world.spot(taken)
-    wait_for(lambda: world.evicted() == {"web"}, "the eviction", timeout=15)
+    wait_for(lambda: world.evicted() == {"web"}, "the eviction")
 
 
 def test_pods_move_within_their_budget_under_the_real_scheduler(daemon, reacting, ec2):

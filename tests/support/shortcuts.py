@@ -7,7 +7,11 @@ import typer.main
 from botocore import hooks
 
 from cloudctl.aws import clients
+from cloudctl.aws.session import AwsSession
+from cloudctl.kube.client import Client
 from cloudctl.runtime.memory import collect_rarely
+
+_aws_clients, _kube_pools = {}, {}
 
 
 def save_cpu():
@@ -31,3 +35,25 @@ def _share_event_names():
         aliaser._alias_name_cache = names
 
     hooks.EventAliaser.__init__ = sharing
+
+
+def reuse_connections(monkeypatch):
+    """Clients with the same settings are built once. Each would cost as much as many calls."""
+    initialize, open_pool = AwsSession.__init__, Client._open_pool
+
+    def sharing_clients(aws, config, *others):
+        initialize(aws, config, *others)
+        variables = frozenset(each for each in os.environ.items() if each[0].startswith("AWS_"))
+        if not config.role_arn and ("AWS_CONFIG_FILE", os.devnull) in variables:
+            own = aws._clients, aws._sending, aws._lock
+            aws._clients, aws._sending, aws._lock = _aws_clients.setdefault((repr(config), variables), own)
+
+    def sharing_pools(client, certificate):
+        key = repr(client._kubeconfig.cluster), certificate
+        if key not in _kube_pools:
+            open_pool(client, certificate)
+            _kube_pools[key] = client._pool
+        client._pool, client._certificate = _kube_pools[key], certificate
+
+    monkeypatch.setattr(AwsSession, "__init__", sharing_clients)
+    monkeypatch.setattr(Client, "_open_pool", sharing_pools)

@@ -1,1 +1,1 @@
-"""Two daemons under a seeded schedule of faults, held to four invariants. See docs/internals/chaos.md."""
+"""Two daemons under a seeded schedule of faults. See docs/internals/chaos.md."""

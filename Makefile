@@ -17,17 +17,17 @@ $(READY): pyproject.toml constraints.txt
 demo: $(READY)
 	$(BIN)/cloudctl sandbox --demo
 
-# Many tests wait on a real process, so it takes four workers to keep two cores busy.
+# Many tests wait on a real process, so it takes five workers to keep two cores busy.
 # Tests start cloudctl hundreds of times, so its bytecode is kept even where the shell says otherwise.
-PYTEST = PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest --numprocesses 4 --dist worksteal
-# With these, `test` would take well over five minutes on two cores. CI runs both targets.
+PYTEST = PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
+# These would make `test` half as long again. CI runs both targets.
 LONG := tests/chaos/test_runs.py tests/retirement/test_crashes.py tests/retirement/test_whole_roll.py
 
 test: $(READY) $(BIN)/promtool
-	$(PYTEST) $(addprefix --ignore=,$(LONG)) $(ARGS)
+	$(PYTEST) -n 5 --dist loadfile --no-loadscope-reorder $(addprefix --ignore=,$(LONG)) $(ARGS)
 
 test-long: $(READY)
-	$(PYTEST) $(LONG) $(ARGS)
+	$(PYTEST) -n 4 --dist worksteal $(LONG) $(ARGS)
 
 $(BIN)/promtool: | $(READY)
 	.ci/install-promtool $@

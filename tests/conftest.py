@@ -15,12 +15,19 @@ from benchmarks.support.cluster import ScratchCluster
 from benchmarks.support.ec2 import ScratchEc2
 from benchmarks.support.storage import ScratchStorage
 from cloudctl.sandbox.daemon_process import DaemonProcess, isolated_environment, wait_for
+from tests.support.direct_aws import answer_directly
 from tests.support.forked import ForkedDaemon
+from tests.support.order import spread_the_waits
 from tests.support.rig import Rig
 from tests.support.shortcuts import reuse_connections, save_cpu
 
 save_cpu()
 _admin_of = cache(ScratchCluster)  # each new one would need a TLS handshake
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items[:] = spread_the_waits(items)
 
 
 def pytest_collection_finish():
@@ -141,8 +148,9 @@ def logs():
 
 
 @pytest.fixture
-def _reused_connections(monkeypatch):
+def _reused_connections(ec2, monkeypatch):
     reuse_connections(monkeypatch)
+    answer_directly(ec2, monkeypatch)
 
 
 @pytest.fixture

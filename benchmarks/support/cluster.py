@@ -16,6 +16,9 @@ _LEFT_BEHIND = (
     # All but the API server's own.
     ("/registry/leases/kube-system/", "/registry/leases/kube-system/apiserver-"),
     ("/registry/leases/kube-system/apiserver.", "/registry/leases/kube-system0"),
+    ("/registry/configmaps/", "/registry/configmaps/kube-system/extension-apiserver-"),
+    ("/registry/configmaps/kube-system/extension-apiserver.", "/registry/configmaps/kube-system/kube-"),
+    ("/registry/configmaps/kube-system/kube.", "/registry/configmaps0"),
 )
 
 
@@ -38,7 +41,3 @@ class ScratchCluster(ClusterAdmin):
     def clear(self) -> None:
         """Removes what a test leaves behind, so that the next can use the same control plane."""
         self._etcd.delete(_LEFT_BEHIND)
-        for item in self._list("/api/v1/configmaps?labelSelector=cloudctl/state"):
-            self._unless_gone(
-                "DELETE", "/api/v1/namespaces/{namespace}/configmaps/{name}".format_map(item["metadata"])
-            )

@@ -56,6 +56,7 @@ class Helm:
             "GOMAXPROCS": "1",
         }
         self._installed = set()
+        self._rendered = {}
 
     def run(self, *arguments, values=None, preset=None):
         files = ["-f", CHART / f"values-{preset}.yaml"] if preset else []
@@ -74,8 +75,11 @@ class Helm:
         return result.stdout
 
     def render(self, values=None, preset=None):
-        text = self.run("template", "cloudctl", CHART, "-n", "kube-system", values=values, preset=preset)
-        return Manifests(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
+        key = repr(values), preset
+        if key not in self._rendered:
+            command = ["template", "cloudctl", CHART, "-n", "kube-system"]
+            self._rendered[key] = self.run(*command, values=values, preset=preset)
+        return Manifests(filter(None, yaml.load_all(self._rendered[key], yaml.CSafeLoader)))
 
     def install(self, values=None, preset=None, *, release="cloudctl", namespace="kube-system", flags=()):
         """Installs or upgrades, and returns the notes."""

@@ -16,7 +16,6 @@ from cloudctl.cli.app import app
 from cloudctl.model.node import RETIRE_LABEL
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.playground import Mischief, _misbehave
-from tests.support import forked
 
 COMMANDS = [each.name or each.callback.__name__.replace("_", "-") for each in app.registered_commands]
 COMMANDS += [each.name for each in app.registered_groups]
@@ -135,31 +134,6 @@ def test_the_demo_passes(spawn):
     assert "its instance has Team=payments and CostCenter=4100" in out
     assert "the volume has Team=search and CostCenter=4200" in out
     assert "InterruptionDrained" in out
-
-
-def test_the_sandbox_runs_a_users_config_on_loopback_and_stops_with_the_command(spawn, config_file):
-    config = {
-        **TAGS,
-        "aws": {"region": "eu-west-1", "endpointUrl": "http://127.0.0.1:1", "accountId": "999999999999"},
-    }
-    sandbox = spawn("sandbox", "--config", config_file(config), "--lag", "500ms")
-    printed = ""
-    while "# Metrics" not in printed:
-        printed += (line := sandbox.stdout.readline())
-        assert line, sandbox.stderr.read()
-    environment = dict(re.findall(r"(?m)^export (KUBECONFIG|AWS_\w+)=(.*)", printed))
-
-    def nothing_to_do():
-        options = ("--exit-code", "--config", config_file(TAGS, "plain.yaml"))
-        result = forked.run(["plan", *options], os.environ | environment)
-        return "Plan: no changes; 0 skipped.\n3 Nodes read" in result.stdout
-
-    wait_for(nothing_to_do, "the sandbox's Nodes to be tagged", timeout=120, interval=1)
-    sandbox.terminate()
-    assert sandbox.wait(60) == 0
-    assert not os.path.exists(environment["KUBECONFIG"])
-    with pytest.raises(urllib3.exceptions.NewConnectionError):
-        urllib3.request("GET", environment["AWS_ENDPOINT_URL"], retries=False)
 
 
 @pytest.mark.parametrize(

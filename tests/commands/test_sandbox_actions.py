@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import boto3
 import pytest
+import urllib3
 
 from cloudctl.sandbox.binaries import find_binaries
 from cloudctl.sandbox.daemon_process import wait_for
@@ -22,6 +23,8 @@ from cloudctl.sandbox.playground import LocalSource, _find_programs
 from cloudctl.sandbox.reactor import Reactor
 from cloudctl.sandbox.remote_server import IMAGE_LABEL, RemoteServer
 from tests.support import forked
+
+TAGS = {"tagging": {"tags": {"team": "core"}}}
 
 
 @pytest.fixture
@@ -205,14 +208,17 @@ def test_the_sandbox_does_without_a_scheduler_that_it_cannot_fetch(monkeypatch, 
 
 
 def test_a_newcomer_sees_a_terminated_node_replaced_and_a_scale_in_drained(spawn, config_file, tmp_path):
+    """Their config names another account and other endpoints, and all stays on loopback."""
     config = config_file(
         {
+            **TAGS,
+            "aws": {"region": "eu-west-1", "endpointUrl": "http://127.0.0.1:1", "accountId": "999999999999"},
             "clusterName": "c",
             "lifecycle": {"monitorPeriod": "500ms", "confirmPeriod": "1s"},
             "interruptions": {"enabled": True, "queueUrl": "http://127.0.0.1:1/999999999999/theirs"},
         }
     )
-    sandbox = spawn("sandbox", "--config", config, "--group-size", "1", "--launch-delay", "500ms")
+    sandbox = spawn("sandbox", "--config", config, "--group-size=1", "--launch-delay=500ms", "--lag=500ms")
     printed = ""
     while "# Metrics" not in printed:
         printed += (line := sandbox.stdout.readline())
@@ -226,8 +232,13 @@ def test_a_newcomer_sees_a_terminated_node_replaced_and_a_scale_in_drained(spawn
     def hosts():
         return kubectl("get", "pods", "-o", "jsonpath={.items[?(@.status.phase=='Running')].spec.nodeName}")
 
+    def nothing_to_do():
+        result = forked.run(["plan", "--exit-code", "--config", config_file(TAGS, "plain.yaml")], environment)
+        return "Plan: no changes; 0 skipped.\n1 Node read" in result.stdout
+
     kubectl("create", "deployment", "web", "--image=none")
     (old,) = wait_for(hosts, "the pod to run", interval=1)
+    wait_for(nothing_to_do, "the sandbox's Node to be tagged", timeout=120, interval=1)
     assert forked.run(["sandbox", "terminate", old], environment).returncode == 0
     (new,) = wait_for(lambda: set(hosts()) - {old}, "the pod to move", interval=1)
     assert kubectl("get", "nodes", "-o", "name") == [f"node/{new}"]
@@ -236,3 +247,6 @@ def test_a_newcomer_sees_a_terminated_node_replaced_and_a_scale_in_drained(spawn
     sandbox.terminate()
     assert sandbox.wait(60) == 0
     assert "warning: " not in sandbox.stderr.read()
+    assert not os.path.exists(environment["KUBECONFIG"])
+    with pytest.raises(urllib3.exceptions.NewConnectionError):
+        urllib3.request("GET", environment["AWS_ENDPOINT_URL"], retries=False)

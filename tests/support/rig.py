@@ -144,19 +144,23 @@ class Rig:
 
     def settle(self):
         """Works until no key is ready."""
-        for _ in range(200):
-            self.sync()
-            if not self.work():
-                return self
-        raise AssertionError("the controllers are in a hot loop")
+        self.sync()
+        return self._work_off()
 
     def run_for(self, seconds, step=5.0):
         self.settle()
         end = self.clock.monotonic() + seconds
         while (left := end - self.clock.monotonic()) > 1e-9:
             self.clock.advance(min(step, left))
-            self.settle()
+            self._work_off()
         return self
+
+    def _work_off(self):
+        for _ in range(200):
+            if not self.work():
+                return self
+            self.sync()
+        raise AssertionError("the controllers are in a hot loop")
 
     def audit(self):
         """One pass, and the repairs that it asks for. True if the pass was complete."""

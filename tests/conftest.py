@@ -55,9 +55,21 @@ def _nothing_real(monkeypatch):
         monkeypatch.setenv(name, value)
 
 
+class LeanControlPlane(AuditedControlPlane):
+    """One test at a time uses it, so it has no requests to queue fairly. Nobody reads its metrics."""
+
+    def _api_server_command(self):
+        return [
+            *super()._api_server_command(),
+            "--enable-priority-and-fairness=false",
+            "--etcd-count-metric-poll-period=0",
+            "--etcd-db-metric-poll-interval=0",
+        ]
+
+
 @pytest.fixture(scope="session")
 def control_plane():
-    with AuditedControlPlane() as plane:
+    with LeanControlPlane() as plane:
         yield plane
 
 

@@ -69,6 +69,8 @@ def test_nothing_destructive_starts_between_pause_and_resume_though_the_leader_i
 
     leader.kill()
     keep_tempting(lambda: standby.logs("synced"))
+    # The dead leader's last status may already hold enough Nodes.
+    wait_for(lambda: not status(cloudctl)["stale"], "the successor's status")
     for each in waiting:
         ec2.set_state(each, "terminated")
     wait_for(

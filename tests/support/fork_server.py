@@ -35,11 +35,15 @@ def preload():
 
 def serve():
     """Returns only in a child, with its request."""
+    statuses = {}  # two threads may ask about one process, and it can be reaped only once
     for line in sys.stdin:
         request = json.loads(line)
         if "poll" in request:
-            pid, status = os.waitpid(request["poll"], os.WNOHANG)
-            print(json.dumps(os.waitstatus_to_exitcode(status) if pid else None), flush=True)
+            if request["poll"] not in statuses:
+                pid, status = os.waitpid(request["poll"], os.WNOHANG)
+                if pid:
+                    statuses[pid] = os.waitstatus_to_exitcode(status)
+            print(json.dumps(statuses.get(request["poll"])), flush=True)
             continue
         outputs = [os.open(path, os.O_WRONLY | os.O_APPEND) for path in request.pop("outputs")]
         files = [os.open(os.devnull, os.O_RDONLY), *outputs]
@@ -50,6 +54,7 @@ def serve():
             os.close(opened)
         if not pid:
             return request
+        statuses.pop(pid, None)
         print(pid, flush=True)
     sys.exit()
 

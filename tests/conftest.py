@@ -10,13 +10,13 @@ import pytest
 import structlog
 from structlog.testing import capture_logs
 
-from benchmarks.support.audit import AuditedControlPlane
 from benchmarks.support.cluster import ScratchCluster
 from benchmarks.support.ec2 import ScratchEc2
 from benchmarks.support.storage import ScratchStorage
 from cloudctl.sandbox.daemon_process import DaemonProcess, isolated_environment, wait_for
 from tests.support.direct_aws import answer_directly
 from tests.support.forked import ForkedDaemon
+from tests.support.lean_control_plane import LeanControlPlane
 from tests.support.order import spread_the_waits
 from tests.support.rig import Rig
 from tests.support.shortcuts import reuse_connections, save_cpu
@@ -53,18 +53,6 @@ def _nothing_real(monkeypatch):
         "KUBECONFIG": os.devnull,
     }.items():
         monkeypatch.setenv(name, value)
-
-
-class LeanControlPlane(AuditedControlPlane):
-    """One test at a time uses it, so it has no requests to queue fairly. Nobody reads its metrics."""
-
-    def _api_server_command(self):
-        return [
-            *super()._api_server_command(),
-            "--enable-priority-and-fairness=false",
-            "--etcd-count-metric-poll-period=0",
-            "--etcd-db-metric-poll-interval=0",
-        ]
 
 
 @pytest.fixture(scope="session")

@@ -38,6 +38,8 @@ class ControlPlane:
     etcd_url: str
     kubeconfig: Path
     daemon_kubeconfig: Path
+    # Even a lone member of etcd waits for an election before it serves, so its ticks are short.
+    etcd_tick_ms = 50
 
     def __init__(self, address: str = "127.0.0.1") -> None:
         self.address = address
@@ -136,9 +138,8 @@ class ControlPlane:
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",
             "--unsafe-no-fsync",
-            # Even a lone member waits for an election before it serves, so these timers are short.
-            "--heartbeat-interval=50",
-            "--election-timeout=250",
+            f"--heartbeat-interval={self.etcd_tick_ms}",
+            f"--election-timeout={5 * self.etcd_tick_ms}",
         ]
         etcd = self._etcd = Child(command, self.directory / "etcd.log")
         # If another process took the port first, a probe would reach that process. So etcd's log is read

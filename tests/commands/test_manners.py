@@ -16,6 +16,7 @@ from cloudctl.cli.app import app
 from cloudctl.model.node import RETIRE_LABEL
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.playground import Mischief, _misbehave
+from tests.support import forked
 
 COMMANDS = [each.name or each.callback.__name__.replace("_", "-") for each in app.registered_commands]
 COMMANDS += [each.name for each in app.registered_groups]
@@ -84,10 +85,14 @@ def test_a_failure_names_its_cause(cloudctl, control_plane, join, monkeypatch, c
 
 
 @pytest.fixture
-def plan(spawn, control_plane, join, config_file):
+def plan_command(control_plane, join, config_file):
     join()
-    arguments = ["--config", config_file(TAGS), "--kubeconfig", str(control_plane.daemon_kubeconfig)]
-    return lambda *more, **options: spawn("plan", *arguments, *more, **options)
+    return ["plan", "--config", config_file(TAGS), "--kubeconfig", str(control_plane.daemon_kubeconfig)]
+
+
+@pytest.fixture
+def plan(spawn, plan_command):
+    return lambda **options: spawn(*plan_command, **options)
 
 
 @pytest.mark.parametrize("action", ["DescribeTags", "DescribeInstances"])
@@ -100,10 +105,11 @@ def test_ctrl_c_ends_it_at_once_with_no_traceback(plan, ec2, action):
 
 
 @pytest.mark.parametrize("output", ["table", "json"])
-def test_a_closed_pipe_shows_no_traceback(plan, output):
-    process = plan("-o", output)
+def test_a_closed_pipe_shows_no_traceback(plan_command, output):
+    process = forked.Piped([*plan_command, "-o", output], os.environ)
     process.stdout.close()
     assert process.stderr.read() == ""
+    process.kill()
 
 
 @pytest.mark.parametrize("no_color", ["", "1"])
@@ -120,10 +126,11 @@ def test_on_a_terminal_there_is_progress_and_colour_unless_it_is_refused(plan, n
     assert bool(re.search(rb"\x1b\[[\d;]+m", shown)) == (not no_color)
 
 
-def test_in_a_pipe_there_is_neither(plan):
-    out, err = plan(env=os.environ | {"FORCE_COLOR": "1"}).communicate()
-    assert "1 to tag" in out
-    assert ("\x1b" in out, err) == (False, "")
+def test_in_a_pipe_there_is_neither(plan_command):
+    result = forked.run(plan_command, os.environ | {"FORCE_COLOR": "1"})
+    assert "1 to tag" in result.stdout
+    assert "\x1b" not in result.stdout
+    assert result.stderr == ""
 
 
 def test_the_demo_passes(spawn):

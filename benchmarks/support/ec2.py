@@ -87,6 +87,11 @@ class ScratchEc2(Ec2Server):
             self.scheduled_events.pop(instance_id, None)
             self.topology.pop(instance_id, None)
 
+    def set_managed(self, instance_id: str) -> None:
+        """AWS operates it, as in EKS Auto Mode. Lists leave it out unless asked, and no caller may end it."""
+        with self.lock:
+            self.backend.set_managed(self._instance(instance_id).id)
+
     def attach_volume(self, instance_id: str, delete_on_termination: bool = True, size: int = 20) -> str:
         """Creates a volume, and attaches it."""
         with self.lock:

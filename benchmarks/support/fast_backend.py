@@ -77,6 +77,9 @@ class FastBackend:
     def set_launch_time(self, instance_id: str, seconds: float) -> None:
         self._instances[instance_id].launched_at = seconds
 
+    def set_managed(self, instance_id: str) -> None:
+        self._instances[instance_id].managed = True
+
     def forget(self, instance_id: str) -> None:
         del self._instances[instance_id]
         self._tags.pop(instance_id, None)

@@ -7,6 +7,9 @@ from cloudctl.sandbox.ec2.moto_backend import MotoBackend
 
 
 class EditableMotoBackend(MotoBackend):
+    def set_managed(self, instance_id: str) -> None:
+        self._managed.add(instance_id)
+
     def forget(self, instance_id: str) -> None:
         model = self._instances.pop(instance_id)
         self._store.tags.pop(instance_id, None)

@@ -79,6 +79,10 @@ def interrupt(
             "--kind", metavar="KIND", help="spot, scale-in, rebalance, health or capacity-reservation."
         ),
     ] = "spot",
+    hook: Annotated[
+        list[str] | None,
+        typer.Option("--hook", metavar="NAME", help="A scale-in's hook, instead of drain. Repeatable."),
+    ] = None,
 ) -> None:
     """Send AWS's notice that instances will be taken.
 
@@ -89,8 +93,11 @@ def interrupt(
     Examples:
       cloudctl sandbox interrupt ip-10-0-0-4.ec2.internal
       cloudctl sandbox interrupt i-0123456789abcdef0 --kind scale-in
+      cloudctl sandbox interrupt NODE --kind scale-in --hook ship-logs
     """
-    _ask("interrupt", targets=targets, kind=kind)
+    if hook and kind != "scale-in":
+        raise ConfigError("--hook is a scale-in's, so it needs --kind scale-in.")
+    _ask("interrupt", targets=targets, kind=kind, **({"hooks": hook} if hook else {}))
 
 
 def image(
@@ -99,7 +106,7 @@ def image(
 ) -> None:
     """Set the image of the group's future instances.
 
-    A Node shows its image in the label eks.amazonaws.com/nodegroup-image.
+    A Node shows its image in the label sandbox.cloudctl/image.
 
     \b
     Examples:

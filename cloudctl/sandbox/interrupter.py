@@ -1,7 +1,7 @@
 """Plays AWS's part in an interruption: it sends the notice, and then does what the notice foretold."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from cloudctl.sandbox import notices
 from cloudctl.sandbox.ec2 import Ec2Server
@@ -19,8 +19,8 @@ class Interrupter:
         self._ec2, self._queue, self._group = ec2, queue, group
         self._origin = notices.SenderOptions(region=ec2.region)
         self._reclaims: dict[str, tuple[float, str]] = {}  # when and why, by instance ID
-        # Each takes a running instance's ID, and returns what will happen to it.
-        self.kinds: dict[str, Callable[[str], str]] = {
+        # Each takes an instance's ID, and returns what will happen to it.
+        self.kinds: dict[str, Callable[..., str]] = {
             "spot": self._spot,
             "scale-in": self._scale_in,
             "rebalance": self._rebalance,
@@ -51,15 +51,20 @@ class Interrupter:
         deadline, _ = self._reclaims.setdefault(instance, (now + notices.WARNING_SECONDS, reason))
         return f"will be terminated in {max(0, deadline - now):.0f} s"
 
-    def _scale_in(self, instance: str) -> str:
+    def _scale_in(self, instance: str, hooks: Sequence[str] = ("drain",)) -> str:
         autoscaling = self._ec2.autoscaling
-        # An action that has ended took its instance along, so one that is found still waits.
-        hook = next((each for each in autoscaling.hooks if each.instance_id == instance), None)
-        hook = hook or autoscaling.begin_termination(instance, timeout=HOOK_TIMEOUT)
+        waiting = {
+            each.name: each for each in autoscaling.hooks if each.instance_id == instance and not each.result
+        }
         if self._group:
             self._group.scale_in(instance)
-        self._queue.send(notices.scale_in(hook, **self._origin))
-        return "will be terminated when its lifecycle hook ends"
+        names = list(dict.fromkeys(hooks))
+        for name in names:
+            hook = waiting.get(name) or autoscaling.begin_termination(
+                instance, name=name, timeout=HOOK_TIMEOUT
+            )
+            self._queue.send(notices.scale_in(hook, **self._origin))
+        return f"will be terminated after its lifecycle hooks: {', '.join(waiting | dict.fromkeys(names))}"
 
     def _rebalance(self, instance: str) -> str:
         self._queue.send(notices.rebalance(instance, **self._origin))

@@ -46,7 +46,7 @@ class Kubelets:
         self.never_ready = False  # for the instances that are launched from now on
         self._cluster = cluster
         self._ec2 = ec2
-        self._cluster_tag = f"kubernetes.io/cluster/{cluster_name}"
+        self.cluster_tag = f"kubernetes.io/cluster/{cluster_name}"
         self._kubelets: dict[str, _Kubelet] = {}  # by instance ID, under EC2's lock
 
     def launch(
@@ -59,7 +59,7 @@ class Kubelets:
         never_ready: bool = False,
     ) -> list[Member]:
         with self._ec2.lock:
-            ids = self._ec2.launch(count, tags={self._cluster_tag: "owned", **tags}, zone=zone)
+            ids = self._ec2.launch(count, tags={self.cluster_tag: "owned", **tags}, zone=zone)
             return [self._install(each, labels, never_ready).member for each in ids]
 
     def members(self) -> list[Member]:
@@ -74,7 +74,7 @@ class Kubelets:
             instances = filter(None, map(backend.instance, backend.ids(INSTANCE)))
             running = [each.id for each in instances if each.state == "running"]
             for each in running:
-                if each not in self._kubelets and self._cluster_tag in backend.tags(each):
+                if each not in self._kubelets and self.cluster_tag in backend.tags(each):
                     self._install(each, {}, never_ready=False)
             for instance, kubelet in self._kubelets.items():
                 kubelet.running = instance in running

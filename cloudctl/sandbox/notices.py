@@ -7,11 +7,13 @@ import json
 import uuid
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from email.utils import formatdate
 from typing import Any, Literal, TypedDict, Unpack
 
 from cloudctl.sandbox.autoscaling import LifecycleAction
 from cloudctl.sandbox.autoscaling.actions import group_arn
 from cloudctl.sandbox.ec2 import naming
+from cloudctl.sandbox.ec2.world import EVENT_NOTICE_SECONDS
 
 WARNING_SECONDS = 120
 
@@ -79,14 +81,15 @@ def spot(instance_id: str, action: str = "terminate", **origin: Unpack[SenderOpt
 
 
 def capacity_reservation(
-    instance_id: str, termination_time: float | None = None, **origin: Unpack[SenderOptions]
+    instance_id: str,
+    termination_time: float | None = None,
+    detail_type: str = "EC2 Capacity Reservation Instance Interruption Warning",
+    **origin: Unpack[SenderOptions],
 ) -> Body:
     sender = _Sender(**origin)
     deadline = sender.time + WARNING_SECONDS if termination_time is None else termination_time
     detail = {"instance-action": "terminate", "instance-termination-time": _timestamp(deadline)}
-    return sender.instance_event(
-        "EC2 Capacity Reservation Instance Interruption Warning", instance_id, detail
-    )
+    return sender.instance_event(detail_type, instance_id, detail)
 
 
 def rebalance(instance_id: str, **origin: Unpack[SenderOptions]) -> Body:
@@ -108,10 +111,12 @@ def health(
     status_code: str = "upcoming",
     entity_status: str = "PENDING",
     event_region: str | None = None,
+    start_time: float | None = None,
     **origin: Unpack[SenderOptions],
 ) -> Body:
-    """An entity's value is an instance's ID or its ARN."""
+    """An entity's value is an instance's ID or its ARN. The event starts in two weeks, by default."""
     sender = _Sender(**origin)
+    start = sender.time + EVENT_NOTICE_SECONDS if start_time is None else start_time
     values = [entity_values] if isinstance(entity_values, str) else list(entity_values)
     region = event_region or sender.region
     detail = {
@@ -120,6 +125,7 @@ def health(
         "eventTypeCode": code,
         "eventTypeCategory": category,
         "eventRegion": region,
+        "startTime": formatdate(start, usegmt=True),
         "statusCode": status_code,
         "affectedAccount": sender.account,
         "affectedEntities": [{"entityValue": value, "status": entity_status} for value in values],
@@ -142,6 +148,8 @@ def scale_in(
         "Origin": "AutoScalingGroup",
         "Destination": "EC2",
     }
+    if hook.action == "ReplaceRootVolume":
+        fields |= {"Destination": "AutoScalingGroup", "Action": hook.action}
     if via == "eventbridge":
         resources = [sender.group_arn(hook.group)]
         return sender.event("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action", resources, fields)

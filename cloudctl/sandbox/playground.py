@@ -23,7 +23,7 @@ from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.interrupter import Interrupter
 from cloudctl.sandbox.kubelets import Kubelets
 from cloudctl.sandbox.reactor import Reactor
-from cloudctl.sandbox.remote_server import IMAGE_LABEL, RemoteServer
+from cloudctl.sandbox.remote_server import GROUP_LABEL, IMAGE_LABEL, RemoteServer
 from cloudctl.sandbox.workload_controllers import PROGRAMS, WorkloadControllers
 
 # The config says which region to start, so it is first read before the queue has a port.
@@ -95,6 +95,7 @@ def playground(config: Config, mischief: Mischief, group_options: GroupOptions) 
         _misbehave(ec2, mischief)
         cluster = ClusterAdmin(plane)
         kubelets = Kubelets(cluster, ec2, config.cluster_name or "sandbox")
+        ec2.autoscaling.group_tags[_GROUP] = {kubelets.cluster_tag: "owned"}
         reactor = Reactor(cluster, kubelets, _warn)
         reactor.observers.append(lambda _: _warn_if_exited(controllers))
         group = _populate(ec2, kubelets, group_options)
@@ -128,7 +129,7 @@ def _populate(ec2: Ec2Server, kubelets: Kubelets, options: GroupOptions) -> Inst
         for team in _TEAMS:
             kubelets.launch(labels={"team": team})
         return None
-    labels = {"eks.amazonaws.com/nodegroup": _GROUP, IMAGE_LABEL: "v1"}
+    labels = {GROUP_LABEL: _GROUP, IMAGE_LABEL: "v1"}
     return InstanceGroup(
         ec2, kubelets, _GROUP, options.size, labels=labels, launch_delay=options.launch_delay
     )

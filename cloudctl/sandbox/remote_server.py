@@ -13,7 +13,8 @@ from cloudctl.sandbox.kubelets import Kubelets, Member
 from cloudctl.sandbox.loopback import HttpRequest, HttpResponse
 from cloudctl.sandbox.remote import GREETING, PREFIX
 
-IMAGE_LABEL = "eks.amazonaws.com/nodegroup-image"
+GROUP_LABEL = "sandbox.cloudctl/group"
+IMAGE_LABEL = "sandbox.cloudctl/image"
 
 
 class RemoteServer:
@@ -64,17 +65,18 @@ class RemoteServer:
                 self._ec2.set_state(each.instance, state)
         return [_line(each, state) for each in members]
 
-    def _interrupt(self, targets: Sequence[str], kind: str) -> list[str]:
+    def _interrupt(self, targets: Sequence[str], kind: str, **options: object) -> list[str]:
         """Interrupts all of them or none."""
         interrupt = self._interrupter.kinds[kind]
         with self._ec2.lock:
             members = list(dict.fromkeys(map(self._find, targets)))
             for each in members:
-                if (state := self._ec2.state(each.instance)) != "running":
+                state = self._ec2.state(each.instance)
+                if state != "running" and (kind, state) != ("scale-in", "stopped"):
                     raise CloudctlError(
                         f"{each.instance} is {state}, and only a running instance gets a notice."
                     )
-            return [_line(each, interrupt(each.instance)) for each in members]
+            return [_line(each, interrupt(each.instance, **options)) for each in members]
 
     def _image(self, name: str, never_ready: bool) -> list[str]:
         if not self._group:

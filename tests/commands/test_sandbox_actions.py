@@ -127,6 +127,17 @@ def test_an_interrupted_instance_ends_when_its_first_notice_said(
     assert [ec2.state(each.instance) for each in group.members] == ["running"] * group_size
 
 
+@pytest.mark.parametrize("command", ["start", "stop"])
+def test_a_scale_in_of_any_node_waits_on_the_hooks_that_it_names(cloudctl, ec2, queue, reactor, command):
+    instance, name, _ = cloudctl("sandbox", "launch", "--label", "karpenter.sh/nodepool=a").out.split()
+    cloudctl("sandbox", command, name)
+    cloudctl("sandbox", "interrupt", name, "--kind=scale-in", "--hook=ship-logs", "--hook=drain")
+    sent = [json.loads(body)["detail"]["LifecycleHookName"] for body in queue.bodies()]
+    assert sent == ["ship-logs", "drain"]
+    assert [hook.instance_id for hook in ec2.autoscaling.hooks] == [instance] * 2
+    assert reactor.groups[0].size == 1
+
+
 def test_an_instance_outlives_a_recommendation_and_a_health_event(cloudctl, ec2, queue, clock, reactor):
     ((_, instance),) = reactor.groups[0].members
     for kind in ("rebalance", "health"):
@@ -161,6 +172,7 @@ def test_bad_input_changes_nothing(cloudctl, ec2, queue, reactor):
         (["stop", member.name, ended], 1, "terminated, which is final"),
         (["interrupt", member.name, ended], 1, "is terminated, and only a running instance"),
         (["interrupt", member.name, "--kind", "meteor"], 2, "'meteor' is not one of 'spot'"),
+        (["interrupt", member.name, "--hook", "drain"], 2, "needs --kind scale-in"),
         (["launch", "--label", "team"], 2, "not KEY=VALUE"),
         (["launch", "--label", "team=a b"], 1, 'that label: metadata.labels: Invalid value: "a b"'),
         (["launch", "--count", "0"], 2, "--count"),

@@ -293,3 +293,14 @@ def test_an_assumed_role_has_its_own_key_and_identity(server, connect):
     assert identity["Arn"] == f"arn:aws:sts::{server.account_id}:assumed-role/tagger/one"
     assert [call.access_key for call in server.calls] == ["sandbox", key]
     assert server.count() == 0
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_nobody_may_terminate_a_managed_instance(server, client, refused, dry_run):
+    (id_,) = server.launch()
+    server.set_managed(id_)
+    with refused("UnauthorizedOperation"):
+        client.terminate_instances(InstanceIds=[id_], DryRun=dry_run)
+    (instance,) = client.describe_instances(InstanceIds=[id_])["Reservations"][0]["Instances"]
+    assert instance["Operator"]["Managed"] is True
+    assert instance["State"]["Name"] == "running"

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.support.ec2 import ScratchEc2
+from cloudctl.sandbox import notices
 
 HOOK = {"AutoScalingGroupName": "workers", "LifecycleHookName": "drain"}
 
@@ -111,6 +112,68 @@ def test_a_hooks_timeout_can_be_read(server, hook, autoscaling):
     assert [(each["HeartbeatTimeout"], each["GlobalTimeout"]) for each in answer["LifecycleHooks"]] == [
         (30, 3000)
     ]
+
+
+def states(autoscaling, **request):
+    pages = autoscaling.get_paginator("describe_auto_scaling_instances").paginate(**request)
+    return {each["InstanceId"]: each["LifecycleState"] for each in pages.search("AutoScalingInstances")}
+
+
+def test_a_member_shows_its_state_until_it_is_terminated(server, hook, clock, autoscaling):
+    serving, outsider = server.launch(2)
+    server.autoscaling.add_member(serving)
+    assert states(autoscaling) == {hook.instance_id: "Terminating:Wait", serving: "InService"}
+    server.autoscaling.set_state(serving, "Standby")
+    assert states(autoscaling, InstanceIds=[serving, outsider]) == {serving: "Standby"}
+    clock.now = 30
+    assert states(autoscaling) == {serving: "Standby"}
+
+
+def test_a_read_can_lag(server, hook, clock, autoscaling):
+    server.autoscaling.lag(hook.instance_id, 10)
+    clock.now = 9
+    assert states(autoscaling) == {hook.instance_id: "InService"}
+    clock.now = 10
+    assert states(autoscaling) == {hook.instance_id: "Terminating:Wait"}
+
+
+@pytest.mark.parametrize(("short_pages", "sizes"), [(0, [50, 2]), (1, [0, 50, 2]), (3, [0, 1, 0, 50, 1])])
+def test_members_come_in_pages(server, autoscaling, short_pages, sizes):
+    for each in server.launch(52):
+        server.autoscaling.add_member(each)
+    server.autoscaling.short_pages = short_pages
+    pages = autoscaling.get_paginator("describe_auto_scaling_instances").paginate()
+    assert [len(page["AutoScalingInstances"]) for page in pages] == sizes
+    assert len(states(autoscaling)) == 52
+
+
+def test_a_member_serves_again_after_its_root_volume_is_replaced(server, autoscaling, complete):
+    (instance,) = server.launch()
+    hook = server.autoscaling.begin_termination(instance, action="ReplaceRootVolume")
+    detail = notices.scale_in(hook)["detail"]
+    assert detail["Action"] == "ReplaceRootVolume"
+    assert detail["Destination"] == "AutoScalingGroup"
+    assert states(autoscaling) == {instance: "ReplacingRootVolume:Wait"}
+    complete(InstanceId=instance)
+    assert states(autoscaling) == {instance: "InService"}
+    assert server.state(instance) == "running"
+
+
+def test_a_hook_is_listed_before_anyone_waits_on_it(server, autoscaling):
+    server.autoscaling.put_hook("workers", "ship-logs", 60, global_timeout=90)
+    (hook,) = autoscaling.describe_lifecycle_hooks(AutoScalingGroupName="workers")["LifecycleHooks"]
+    assert hook["LifecycleHookName"] == "ship-logs"
+    assert hook["GlobalTimeout"] == 90
+
+
+def test_tags_are_filtered_by_group_and_key_under_the_policy(server, autoscaling, refused):
+    server.autoscaling.group_tags |= {"a": {"team": "x", "tier": "y"}, "b": {"team": "z"}}
+    filters = [{"Name": "auto-scaling-group", "Values": ["a"]}, {"Name": "key", "Values": ["team"]}]
+    (tag,) = autoscaling.describe_tags(Filters=filters)["Tags"]
+    assert tag.items() >= {"ResourceId": "a", "Key": "team", "Value": "x"}.items()
+    server.faults.policy = {"Statement": {"Effect": "Allow", "Action": "ec2:DescribeTags", "Resource": "*"}}
+    with refused("AccessDenied"):
+        autoscaling.describe_tags()
 
 
 def test_faults_and_the_policy_apply(server, hook, complete, refused):

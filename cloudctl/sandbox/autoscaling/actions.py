@@ -1,10 +1,11 @@
-"""The hook calls, in Auto Scaling's query protocol."""
+"""Auto Scaling's calls, in its query protocol."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from itertools import count
 from xml.sax.saxutils import escape
 
-from cloudctl.sandbox.autoscaling.hooks import AutoScalingService
+from cloudctl.sandbox.autoscaling.service import AutoScalingService
 from cloudctl.sandbox.loopback import HttpResponse
 from cloudctl.sandbox.service_error import ServiceError
 
@@ -34,6 +35,8 @@ def answer(service: AutoScalingService, action: str, parameters: Parameters) -> 
         content = _describe_hooks(service, parameters)
     elif action == "DescribeAutoScalingInstances":
         content = _describe_instances(service, parameters)
+    elif action == "DescribeTags":
+        content = _describe_tags(service, parameters)
     else:
         raise ServiceError("InvalidAction", f"The sandbox's Auto Scaling has no action {action}.")
     metadata = f"<ResponseMetadata><RequestId>{uuid.uuid4()}</RequestId></ResponseMetadata>"
@@ -57,10 +60,7 @@ def _lifecycle_action(parameters: Parameters) -> tuple[str, str, str, str]:
 
 
 def _describe_hooks(service: AutoScalingService, parameters: Parameters) -> str:
-    """A group has the hooks that its instances have waited on."""
-    group = _required(parameters, "AutoScalingGroupName")
-    names = [value for key, value in parameters.items() if key.startswith("LifecycleHookNames.member.")]
-    hooks = {hook.name: hook for hook in service.hooks if hook.group == group}
+    group, names = _required(parameters, "AutoScalingGroupName"), _values(parameters, "LifecycleHookNames")
     members = (
         _elements(
             LifecycleHookName=name,
@@ -70,27 +70,83 @@ def _describe_hooks(service: AutoScalingService, parameters: Parameters) -> str:
             GlobalTimeout=int(hook.global_timeout),
             DefaultResult="ABANDON",
         )
-        for name, hook in hooks.items()
+        for name, hook in service.group_hooks.get(group, {}).items()
         if name in names or not names
     )
-    return f"<LifecycleHooks>{''.join(f'<member>{member}</member>' for member in members)}</LifecycleHooks>"
+    return _list("LifecycleHooks", members)
 
 
 def _describe_instances(service: AutoScalingService, parameters: Parameters) -> str:
-    """The sandbox's groups know only the instances that wait on a hook."""
-    ids = [value for key, value in parameters.items() if key.startswith("InstanceIds.member.")]
+    ids = _values(parameters, "InstanceIds")
     if len(ids) > 50:
         raise ServiceError(
             "ValidationError", "The number of instance ids that may be passed in is limited to 50"
         )
-    groups = {hook.instance_id: hook.group for hook in service.hooks if hook.result is None}
+    known = [each for each in ids or service.members if each in service.members]
+    page, token = _page(service, parameters, known, most=50)
     members = (
-        _elements(InstanceId=each, AutoScalingGroupName=group, LifecycleState="Terminating:Wait")
-        for each, group in groups.items()
-        if each in ids or not ids
+        _elements(
+            InstanceId=each,
+            AutoScalingGroupName=service.members[each].group,
+            LifecycleState=service.shown_state(each),
+            HealthStatus="HEALTHY",
+        )
+        for each in page
     )
-    listed = "".join(f"<member>{member}</member>" for member in members)
-    return f"<AutoScalingInstances>{listed}</AutoScalingInstances>"
+    return _list("AutoScalingInstances", members) + token
+
+
+def _describe_tags(service: AutoScalingService, parameters: Parameters) -> str:
+    tags = {
+        f"{group} {key}": {"auto-scaling-group": group, "key": key, "value": value}
+        for group, tags in service.group_tags.items()
+        for key, value in tags.items()
+    }
+    for number in count(1):
+        if not (name := parameters.get(f"Filters.member.{number}.Name")):
+            break
+        if name not in ("auto-scaling-group", "key", "value"):
+            raise ServiceError("ValidationError", f"Filter type {name} is not correct.")
+        wanted = _values(parameters, f"Filters.member.{number}.Values")
+        tags = {position: tag for position, tag in tags.items() if tag[name] in wanted}
+    page, token = _page(service, parameters, tags, most=100)
+    members = (
+        _elements(
+            ResourceId=tag["auto-scaling-group"],
+            ResourceType="auto-scaling-group",
+            Key=tag["key"],
+            Value=tag["value"],
+            PropagateAtLaunch="true",
+        )
+        for tag in map(tags.__getitem__, page)
+    )
+    return _list("Tags", members) + token
+
+
+def _page(
+    service: AutoScalingService, parameters: Parameters, keys: Iterable[str], most: int
+) -> tuple[list[str], str]:
+    """One page of the keys, and the NextToken element if more may follow."""
+    size = int(parameters.get("MaxRecords", 50))
+    if not 1 <= size <= most:
+        raise ServiceError("ValidationError", f"MaxRecords must be between 1 and {most}")
+    number, _, after = parameters.get("NextToken", "0:").partition(":")
+    if not number.isdecimal():
+        raise ServiceError("InvalidNextToken", "The token is not valid")
+    is_short = int(number) < service.short_pages
+    rest = sorted({key for key in keys if key > after})
+    page = rest[: int(number) % 2 if is_short else size]
+    if len(page) == len(rest) and not is_short:
+        return page, ""
+    return page, _elements(NextToken=f"{int(number) + 1}:{page[-1] if page else after}")
+
+
+def _values(parameters: Parameters, name: str) -> list[str]:
+    return [value for key, value in parameters.items() if key.startswith(f"{name}.member.")]
+
+
+def _list(name: str, members: Iterable[str]) -> str:
+    return f"<{name}>{''.join(f'<member>{member}</member>' for member in members)}</{name}>"
 
 
 def _required(parameters: Parameters, name: str) -> str:

@@ -52,10 +52,10 @@ def not_found(kind: Kind, ids: Sequence[str], name_all: bool) -> Ec2Error:
     return Ec2Error(kind.not_found_code, f"The {kind.noun} '{ids[0]}' does not exist")
 
 
-def unauthorized(action: str, resource_arn: str) -> Ec2Error:
+def unauthorized(action: str, resource_arn: str, why: str = "") -> Ec2Error:
     target = "" if resource_arn == "*" else f" on resource: {resource_arn}"
     return Ec2Error(
         "UnauthorizedOperation",
         f"{_MESSAGES['UnauthorizedOperation']} The caller is not authorized to perform: ec2:{action}{target} "
-        f"because no identity-based policy allows the ec2:{action} action.",
+        f"{why or f'because no identity-based policy allows the ec2:{action} action'}.",
     )

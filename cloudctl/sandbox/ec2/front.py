@@ -59,6 +59,7 @@ class Front:
             validate(query)
         with self._world.lock:
             self._authorize(query)
+            self._protect_managed(query)
             if query.dry_run:
                 raise Ec2Error("DryRunOperation")
             if action is None:
@@ -90,6 +91,13 @@ class Front:
             tags = self._world.backend.tags(resource_id) if view.sees(resource_id) else {}
             if not policy.allows(action, arn, context | iam.resource_context(tags)):
                 raise unauthorized(query.action, arn)
+
+    def _protect_managed(self, query: Query) -> None:
+        """AWS's own policy on such an instance denies this, whatever the caller's allows."""
+        for instance_id in query.explicit_ids if query.action == "TerminateInstances" else ():
+            if (instance := self._world.backend.instance(instance_id)) and instance.managed:
+                arn = naming.arn(query.region, self._account_id, instance_id)
+                raise unauthorized(query.action, arn, "with an explicit deny in a resource-based policy")
 
     def _injected_error(self, failure: Failure, query: Query) -> ServiceError:
         """Worded as EC2 would, where its wording names resources."""

@@ -37,7 +37,8 @@ class Neighbours:
             partition = naming.partition(query.region)
             arn = autoscaling_actions.group_arn(partition, query.region, naming.ACCOUNT_ID, group)
             self._authorize(query, right, arn, self._autoscaling.group_tags.get(group, {}))
-        return autoscaling_actions.answer(self._autoscaling, query.action, query.params)
+        with self._autoscaling.lock:
+            return autoscaling_actions.answer(self._autoscaling, query.action, query.params)
 
     def _authorize(self, query: Query, right: str, arn: str, tags: Mapping[str, str]) -> None:
         policy = self._faults.enforced_policy

@@ -122,7 +122,7 @@ class Ec2Server(World):
 
     def _answer(self, query: Query, call: RecordedCall) -> HttpResponse:
         try:
-            if query.service == "ec2":
+            if query.service in ("ec2", "autoscaling"):
                 self.autoscaling.step()
             return self._front.answer(query, call)
         except ServiceError as error:

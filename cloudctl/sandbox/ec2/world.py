@@ -13,7 +13,7 @@ from cloudctl.sandbox.ec2.backend import Backend, LaunchOptions, StoredInstance
 from cloudctl.sandbox.ec2.faults import Faults
 from cloudctl.sandbox.ec2.lag import Lag
 
-_EVENT_NOTICE_SECONDS = 14 * 24 * 3600
+EVENT_NOTICE_SECONDS = 14 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class World:
         if isinstance(not_before, datetime):
             not_before = not_before.timestamp()
         elif not_before is None:
-            not_before = time.time() + _EVENT_NOTICE_SECONDS
+            not_before = time.time() + EVENT_NOTICE_SECONDS
         event = StoredEvent(f"instance-event-0{secrets.token_hex(8)}", code, description, not_before)
         with self.lock:
             earlier = self.scheduled_events.get(self._instance(instance_id).id, [])

@@ -20,6 +20,7 @@ from tests.support.lean_control_plane import LeanControlPlane
 from tests.support.order import spread_the_waits
 from tests.support.rig import Rig
 from tests.support.shortcuts import reuse_connections, save_cpu
+from tests.support.webhook import webhook  # noqa: F401
 
 save_cpu()
 _admin_of = cache(ScratchCluster)  # each new one would need a TLS handshake

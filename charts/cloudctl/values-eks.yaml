@@ -10,6 +10,10 @@ tolerations:
 config:
   lifecycle:
     enabled: false
+  # To drain Nodes ahead of AWS's maintenance, also set clusterName and:
+  # retirement:
+  #   enabled: true
+  #   scheduledEvents: true
 
 # Pod Identity needs nothing here. For IRSA:
 # serviceAccount:

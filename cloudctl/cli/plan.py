@@ -59,14 +59,19 @@ def plan(
     from cloudctl.reports.plan import as_entry, decide, tag_writes
     from cloudctl.reports.reading import ClusterView, FleetView
     from cloudctl.reports.status import pause_entry
-    from cloudctl.reports.warnings import cluster_warnings, config_warnings
+    from cloudctl.reports.warnings import cluster_warnings, config_warnings, node_warnings
 
     cluster = ClusterView(ClusterRef(kubeconfig, context), meter)
     fleet = FleetView(settings, cluster)
     chosen.note_if_default()
     decisions = decide(fleet)
-    warnings = [*config_warnings(settings), *cluster_warnings(settings, cluster.informers)]
-    pause = fleet.live.snapshot().pause
+    at = fleet.live.snapshot()
+    warnings = [
+        *config_warnings(settings),
+        *cluster_warnings(settings, cluster.informers, cluster.transport),
+        *node_warnings(settings, at.scope, cluster.nodes.all(), at.now),
+    ]
+    pause = at.pause
     writes = tag_writes(decisions, settings.aws)
     changes = [each for each in decisions if each.action]
     skipped = [each for each in decisions if each.skipped]

@@ -195,6 +195,14 @@ class Config(Section):
         # Cached by its text, not on the model, so that a copy with another selector is never stale.
         return _parse_selector(self.node_selector)
 
+    def controller_selectors(self) -> dict[str, Selector]:
+        """Those that narrow `selector`, by the controller's name."""
+        texts = {
+            "retirement": self.retirement.node_selector,
+            "interruptions": self.interruptions.node_selector,
+        }
+        return {name: _parse_selector(text) for name, text in texts.items() if text.strip()}
+
     def reloadable_sections(self) -> dict[str, Section]:
         return {name: value for name, value in self if isinstance(value, Section) and value.reloadable}
 
@@ -213,16 +221,9 @@ class Config(Section):
                 "only the hooks of instances that carry the cluster's tag are completed, so this needs the "
                 "cluster's name. Set clusterName or clusterNameFromInstance",
             )
-        if not self.retirement.enabled:
-            return
-        if not has_cluster_name:
+        if self.retirement.enabled and not has_cluster_name:
             yield ConfigProblem(
                 ("retirement", "enabled"),
                 "retirement terminates only instances that carry the cluster's tag, so it needs the "
                 "cluster's name. Set clusterName or clusterNameFromInstance",
-            )
-        if not self.lifecycle.enabled:
-            yield ConfigProblem(
-                ("retirement", "enabled"),
-                "retirement relies on lifecycle to delete the Node afterwards. Set lifecycle.enabled to true",
             )

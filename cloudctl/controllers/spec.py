@@ -9,13 +9,13 @@ from cloudctl.aws.session import AwsSession
 from cloudctl.config.schema import Config
 from cloudctl.config.section import ControllerSection
 from cloudctl.controllers.hints import Hints
+from cloudctl.controllers.unserved import Demands
 from cloudctl.kube.events import EventRecorder
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.kube.pods import PodApi
 from cloudctl.kube.transport import Transport
 from cloudctl.model.finding import Finding
-from cloudctl.model.node import Node
 from cloudctl.model.permissions import Access, Iam
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.controller import Controller
@@ -75,8 +75,8 @@ class Spec:
     cautions: Callable[[Config], Iterable[Finding]] = lambda config: ()
     # Settings that match nothing in the cluster. `check` and `plan` show them.
     warnings: Callable[[Config, Informers], Iterable[Finding]] = lambda config, informers: ()
-    # What these Nodes ask of it in vain while it is off. `check`, `explain` and `status` say so.
-    while_off: Callable[[Iterable[Node]], str] = lambda nodes: ""
+    # What Nodes can ask of it. `check`, `plan`, `explain` and `status` say when that is in vain.
+    demands: Demands | None = None
     # The kind of object that its decisions are about, as `explain` takes it.
     explains: str = "node"
     # Whether the other controllers act on what this one writes to Nodes, so that previews must start with it.

@@ -96,7 +96,7 @@ class Connections:
             metrics=self.metrics,
             transport=self.transport,
             informers=informers,
-            node_api=NodeApi(self.transport, gates),
+            node_api=NodeApi(self.transport, gates, self.config.name),
             pods=PodApi(self.transport, gates.destroy),
             events=events,
             history=self.history,

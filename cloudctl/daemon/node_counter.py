@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from prometheus_client import Gauge
 
-from cloudctl.controllers.registry import enabled_controllers, unanswered_requests
+from cloudctl.controllers.registry import enabled_controllers, has_demands, unanswered_requests
 from cloudctl.model.node import IGNORE_ANNOTATION, Node
 from cloudctl.model.provider_id import Skip
 from cloudctl.model.scope import same_metadata
@@ -35,6 +35,7 @@ class NodeCounter:
         self._has_changed = True
         self._counted_under: object = None  # the config
         self._next_at = -math.inf
+        self._demanding: list[Node] = []
         self._problems: list[str] = []
         informer.subscribe(self._on_change)
 
@@ -48,11 +49,11 @@ class NodeCounter:
             skipped = at.scope.left_out(nodes)
             ours = [node for node in nodes if node.name not in skipped]
             self._export(len(ours), len(skipped))
-            self._problems = unanswered_requests(at.config, ours)
+            self._demanding = list(filter(has_demands, ours))
             needs_nodes = any(spec.explains == "node" for spec in enabled_controllers(at.config))
-            if skipped and not ours and needs_nodes:
-                self._problems.append(_none_is_ours(skipped))
-        return self._problems
+            self._problems = [_none_is_ours(skipped)] if skipped and not ours and needs_nodes else []
+        # Time alone can show that another installation has left a Node.
+        return [*unanswered_requests(at.config, at.scope, self._demanding, at.now), *self._problems]
 
     def stop(self) -> None:
         self._export(0, 0)
@@ -62,7 +63,7 @@ class NodeCounter:
         self._gauge.labels("skipped").set(skipped)
 
     def _on_change(self, old: Node | None, new: Node | None) -> None:
-        if not same_metadata(old, new):
+        if not same_metadata(old, new) or (old and old.retiring) != (new and new.retiring):
             self._has_changed = True
 
 

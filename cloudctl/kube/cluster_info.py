@@ -29,3 +29,7 @@ class _Version(Wire):
 
 def read_version(transport: Transport) -> str:
     return decode(transport.get("/version"), _Version).git_version
+
+
+def is_eks(version: str) -> bool:
+    return "-eks-" in version

@@ -20,7 +20,8 @@ Edits = Mapping[str, str | None]  # None removes the key
 
 
 class NodeApi:
-    def __init__(self, transport: Transport, gates: Gates) -> None:
+    def __init__(self, transport: Transport, gates: Gates, installation: str = "") -> None:
+        self.installation = installation  # the name that our records on Nodes bear
         self._transport = transport
         self._gates = gates
 
@@ -80,7 +81,7 @@ class NodeApi:
             if node.retiring is None or node.retiring[:2] != condition[:2]:
                 wire["lastTransitionTime"] = format_time(now)
         _, reason, _, kind = condition or Condition("", "", "")
-        annotations = {**annotations, **kind_edits(node.annotations, reason, kind)}
+        annotations = {**annotations, **kind_edits(node.annotations, reason, kind, self.installation)}
         # A merge patch would erase the other conditions.
         patch = {
             "metadata": _unchanged(node, annotations=annotations),

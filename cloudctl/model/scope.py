@@ -1,7 +1,7 @@
 """Which Nodes are ours to act on. Every controller asks here."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from cloudctl.model.node import IGNORE_ANNOTATION, Node
 from cloudctl.model.provider_id import ProviderId, Skip, parse_provider_id, zone_in_region
@@ -25,12 +25,29 @@ class Scope:
     cluster_name: str
     grace_period: float
     seeks_cluster_name: bool = False  # from the instance that we run on, which may take a while
+    # The selectors that narrow `selector`, by the name of the controller that has one.
+    narrowers: Mapping[str, Selector] = field(default_factory=dict, hash=False)
+    narrowed_for: str = ""
+
+    def for_controller(self, name: str) -> "Scope":
+        """The same object, if that changes nothing."""
+        name = name if name in self.narrowers else ""
+        return self if name == self.narrowed_for else replace(self, narrowed_for=name)
+
+    def selects(self, node: Node) -> bool:
+        """Whether the Node's labels are right, whatever else may leave it out."""
+        return self.selector.matches(node.labels) and not self._is_narrowed_out(node)
+
+    def _is_narrowed_out(self, node: Node) -> bool:
+        return bool(self.narrowed_for) and not self.narrowers[self.narrowed_for].matches(node.labels)
 
     def instance_of(self, node: Node) -> ProviderId | Skip:
         if node.is_ignored:
             return IGNORED
         if not self.selector.matches(node.labels):
             return NOT_SELECTED
+        if self._is_narrowed_out(node):
+            return Skip(NOT_SELECTED.code, f"the Node does not match {self.narrowed_for}.nodeSelector")
         parsed = parse_provider_id(node.provider_id)
         if isinstance(parsed, ProviderId) and parsed.zone and not zone_in_region(parsed.zone, self.region):
             return Skip("other_region", f"zone {parsed.zone[:64]!r} is not in {self.region}")

@@ -115,7 +115,7 @@ def explain_node(config: Config, cluster: ClusterView, node: Node) -> dict[str, 
             instance |= {"stateReason": answer.state_reason} if answer.state_reason else {}
     history, warnings = recent_history(config, cluster, node.name, node.uid)
     warnings += [outlived] if answer and (outlived := outlives_instance(node, answer)) else []
-    warnings += (each.detail for each in node_warnings(config, scope, [node]))
+    warnings += (each.detail for each in node_warnings(config, scope, [node], now))
     is_ailing = not node.is_ready and isinstance(answer, Instance) and answer.state == "running"
     report = {
         "node": node.name,

@@ -29,7 +29,7 @@ class Driver(Generic[Seen, Plan]):
         self.is_enabled = is_enabled
         self.name = name
         self.controller = controller
-        self._live = live
+        self._live = live.for_controller(name)
         self._dry_run = dry_run
         # A hash of what the dry run last said of each key. Only the key's own worker touches its entry.
         self._announced: dict[str, int] = {}

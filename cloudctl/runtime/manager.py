@@ -22,6 +22,7 @@ class ControlLoop:
     """One controller's queue, with the sources that fill it and the workers that empty it."""
 
     def __init__(self, driver: Driver[Any, Any], live: LiveConfig, clock: Clock, metrics: Metrics) -> None:
+        live = live.for_controller(driver.name)
         batching = driver.controller.batching
         self.driver = driver
         self.queue = WorkQueue(driver.name, clock, metrics, batching.pace)

@@ -57,7 +57,7 @@ class Preview(NamedTuple, Generic[Plan]):
 
 
 def preview(name: str, controller: Controller[Any, Plan], at: Snapshot, meter: Meter) -> Preview[Plan]:
-    at = replace(at, is_preview=True)
+    at = replace(at.for_controller(name), is_preview=True)
     if not isinstance(controller, Previewable):
         return Preview(name, controller, at, {}, {})
 

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 
 from cloudctl.config.schema import Config
@@ -32,12 +33,29 @@ class Snapshot:
     def edited_at(self, section: str) -> float:
         return self.edits.get(section, -math.inf)
 
+    def for_controller(self, name: str) -> "Snapshot":
+        """With the scope narrowed by that controller's own `nodeSelector`, and by no other's."""
+        scope = self.scope.for_controller(name)
+        return self if scope is self.scope else replace(self, scope=scope)
+
 
 def scope_of(config: Config, region: str) -> Scope:
-    grace_period = config.node_eventual_consistency_grace_period
     return Scope(
-        config.selector, region, config.cluster_name, grace_period, config.cluster_name_from_instance
+        config.selector,
+        region,
+        config.cluster_name,
+        config.node_eventual_consistency_grace_period,
+        config.cluster_name_from_instance,
+        config.controller_selectors(),
     )
+
+
+@dataclass(slots=True)
+class _Current:
+    config: Config
+    scope: Scope
+    edits: Mapping[str, float] = field(default_factory=dict)
+    pause: tuple[Pause | None, Sequence[Span]] = None, ()
 
 
 class LiveConfig:
@@ -45,28 +63,34 @@ class LiveConfig:
         self._clock = clock
         self._server_now = server_now
         self._lock = threading.Lock()
-        self._config = config
-        self._scope = scope_of(config, region)
-        self._edits: Mapping[str, float] = {}
-        self._pause: tuple[Pause | None, Sequence[Span]] = None, ()
+        self._current = _Current(config, scope_of(config, region))
+        self._controller = ""
+
+    def for_controller(self, name: str) -> "LiveConfig":
+        """A view that follows this one, and whose snapshots are that controller's."""
+        view = copy(self)
+        view._controller = name
+        return view
 
     def snapshot(self) -> Snapshot:
-        now, monotonic = self._server_now(), self._clock.monotonic()
+        now, monotonic, current = self._server_now(), self._clock.monotonic(), self._current
         with self._lock:
-            return Snapshot(self._config, self._scope, now, monotonic, self._edits, *self._pause)
+            scope = current.scope.for_controller(self._controller)
+            return Snapshot(current.config, scope, now, monotonic, current.edits, *current.pause)
 
     def reload(self, config: Config) -> Config:
         """Returns the config that it replaces."""
+        current = self._current
         with self._lock:
-            edited = (name for name, value in config if value != getattr(self._config, name))
-            self._edits = {**self._edits, **dict.fromkeys(edited, self._clock.monotonic())}
-            before, self._config = self._config, config
+            edited = (name for name, value in config if value != getattr(current.config, name))
+            current.edits = {**current.edits, **dict.fromkeys(edited, self._clock.monotonic())}
+            before, current.config = current.config, config
             return before
 
     def set_pause(self, pause: Pause | None, paused_times: Sequence[Span]) -> None:
         with self._lock:
-            self._pause = pause, paused_times
+            self._current.pause = pause, paused_times
 
     def set_cluster_name(self, name: str) -> None:
         with self._lock:
-            self._scope = replace(self._scope, cluster_name=name)
+            self._current.scope = replace(self._current.scope, cluster_name=name)

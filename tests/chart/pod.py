@@ -34,6 +34,7 @@ class Pod:
         self._cluster = cluster
         self._directory = directory
         self._log = directory / "log"
+        self.config_file = str(directory / "config.yaml")
         self._refused_to_commands = []
         self._earlier_requests = len(control_plane.requests(self.user))
 

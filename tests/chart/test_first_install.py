@@ -47,10 +47,10 @@ ACCEPTED = {
     "a copy of the preset": (EKS, PRESET),
     "the preset where Argo CD drops the suffix": ("v1.34.1", PRESET),
     "a role label of the user's own": (EKS, PRESET | {"nodeRoleLabel": "node-role.kubernetes.io/system"}),
-    "lifecycle asked for, as retirement needs": (
+    "lifecycle asked for by name": (EKS, PRESET | {"config": {"lifecycle": {"enabled": True}}}),
+    "retirement without lifecycle": (
         EKS,
-        PRESET
-        | {"config": {"clusterName": "a", "lifecycle": {"enabled": True}, "retirement": {"enabled": True}}},
+        PRESET | {"config": PRESET["config"] | {"clusterName": "a", "retirement": {"enabled": True}}},
     ),
 }
 

@@ -10,6 +10,7 @@ import yaml
 from benchmarks.support.ec2 import ScratchEc2
 from tests.chart.helm import CHART, ROOT
 from tests.chart.pod import NAMESPACE, Pod, on_loopback
+from tests.retirement.fleet import condition_of
 from tests.support.metadata import MetadataServer
 
 TAGGING = {"tags": {"costCenter": "0042"}}
@@ -17,6 +18,7 @@ IN_CLUSTER = {"kubernetes.io/cluster/prod": "owned"}
 UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
 SHUTDOWN = "node.cloudprovider.kubernetes.io/shutdown"
 CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
+PODS = f"/api/v1/namespaces/{NAMESPACE}/pods"
 
 
 @pytest.fixture
@@ -112,23 +114,49 @@ def test_the_standalone_values_initialize_their_own_node(install, pod, cluster, 
     assert {"type": "InternalIP", "address": facts["private_ip"]} in node["status"]["addresses"]
 
 
-def test_with_retirement_on_a_node_is_drained_and_terminated(install, pod, cluster, ec2, join):
-    retirement = {"enabled": True, "pollPeriod": "200ms"}
-    install(on_loopback({"config": {"clusterName": "prod", "retirement": retirement}}))
-    leaving = join(labels={"node-restriction.kubernetes.io/cloudctl-retire": "true"})
-    pods = f"/api/v1/namespaces/{NAMESPACE}/pods"
+def add_web_pod(cluster, node):
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "controller": True}
     spec = {
-        "nodeName": leaving,
+        "nodeName": node,
         "serviceAccountName": "cloudctl",
         "terminationGracePeriodSeconds": 0,  # no kubelet is there to confirm its end
         "containers": [{"name": "web", "image": "web"}],
     }
-    cluster.request("POST", pods, {"metadata": {"name": "web"}, "spec": spec})
+    cluster.request("POST", PODS, {"metadata": {"name": "web", "ownerReferences": [owner]}, "spec": spec})
+
+
+def test_with_retirement_on_a_node_is_drained_and_terminated(install, pod, cluster, ec2, join):
+    retirement = {"enabled": True, "pollPeriod": "200ms"}
+    install(on_loopback({"config": {"clusterName": "prod", "retirement": retirement}}))
+    leaving = join(labels={"node-restriction.kubernetes.io/cloudctl-retire": "true"})
+    add_web_pod(cluster, leaving)
     with pod.running(ec2.environment()):
         pod.wait_for(lambda: ec2.state(leaving) == "terminated")
-        assert cluster.request("GET", pods)["items"] == []
+        assert cluster.request("GET", PODS)["items"] == []
         cluster.set_ready(leaving, "Unknown")
         pod.wait_for(lambda: cluster.node(leaving) is None)
+
+
+def test_the_eks_values_drain_a_node_ahead_of_its_maintenance(install, pod, cluster, ec2, join):
+    retirement = {"enabled": True, "scheduledEvents": True, "pollPeriod": "200ms"}
+    install(on_loopback({"config": {"clusterName": "prod", "retirement": retirement}}), "eks")
+    leaving, second = join(), join()
+    ec2.schedule_event(leaving)
+    add_web_pod(cluster, leaving)
+
+    with pod.running(ec2.environment()):
+        pod.wait_for(lambda: condition_of(cluster.node(leaving)).get("reason") == "Terminated")
+        assert ec2.state(leaving) == "terminated"
+        assert cluster.request("GET", PODS)["items"] == []
+        cluster.delete_node(leaving)  # as EKS does
+        replacement = join()
+        ec2.schedule_event(second)
+        pod.wait_for(lambda: ec2.state(second) == "terminated")
+        assert ec2.state(replacement) == "running"
+        cluster.delete_node(second)
+        checked = pod.exec("check", "--config", pod.config_file, "-o", "json")
+    assert checked.returncode == 0, checked.stdout
+    assert [each for each in pod.requests() if each.verb == "delete"] == []
 
 
 def test_a_dry_run_needs_only_its_read_rights(install, pod, cluster, ec2, join):

@@ -5,7 +5,7 @@ import pytest
 from cloudctl.model.condition_kind import read_kind
 
 ANNOTATION = "cloudctl/retiring"
-REFUSED = '{"version":1,"reason":"Failed","kind":"refused"}'
+REFUSED = '{"version":1,"reason":"Failed","kind":"refused","by":"cloudctl"}'
 TEXTS = {
     "version 1": (REFUSED, "refused"),
     "with a later field": (REFUSED.replace("}", ',"more":1}'), "refused"),

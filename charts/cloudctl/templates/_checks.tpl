@@ -13,7 +13,7 @@
   {{- if has .Values.nodeRoleLabel (list "node-role.kubernetes.io/control-plane" "node-role.kubernetes.io/master") -}}
     {{- fail (printf "This is EKS, where no Node has the label %s, so no pod would run. %s" .Values.nodeRoleLabel $fix) -}}
   {{- end -}}
-  {{- /* Retirement needs lifecycle, so a user who asks for it by name gets it. */ -}}
+  {{- /* A user who asks for lifecycle by name gets it, and `status` lists that as a problem. */ -}}
   {{- if and $settings.lifecycle (not (dig "lifecycle" "enabled" false (include "cloudctl.config" . | fromJson))) -}}
     {{- fail (printf "Lifecycle is on by default, but EKS deletes Nodes itself, so cloudctl's guards could not protect them. %s" $fix) -}}
   {{- end -}}
@@ -25,9 +25,6 @@
 
 {{- if and $settings.retirement (not $settings.hasClusterName) -}}
   {{- fail "Retirement terminates only instances that carry the cluster's tag. Set config.clusterName." -}}
-{{- end -}}
-{{- if and $settings.retirement (not $settings.lifecycle) -}}
-  {{- fail "Retirement relies on lifecycle to delete the Node. Set config.lifecycle.enabled=true." -}}
 {{- end -}}
 
 {{- if and $settings.interruptions (not $settings.hasClusterName) -}}

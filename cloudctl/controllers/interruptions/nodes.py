@@ -48,7 +48,7 @@ class InterruptedNodes:
 
     def save(self, node: Node, record: InterruptionRecord | None) -> Node:
         """One patch. With a record the Node is cordoned, and with None our cordon comes off."""
-        edits = {INTERRUPTION_ANNOTATION: record and record.dumps()}
+        edits = {INTERRUPTION_ANNOTATION: record and record.dumps(self._api.installation)}
         try:
             saved = set_cordon(self._api, node, INTERRUPTION, record is not None, edits)
             saved = saved or self._api.update(node, annotations=edits)

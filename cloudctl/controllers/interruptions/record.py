@@ -45,7 +45,8 @@ class InterruptionRecord(NamedTuple):
     cordoned_at: float
     entries: tuple[RecordedNotice, ...]
 
-    def dumps(self) -> str:
+    def dumps(self, by: str = "") -> str:
+        """`by` names the installation that writes it, which only other installations need to know."""
         notices = [
             _WireEntry(
                 each.kind,
@@ -56,7 +57,7 @@ class InterruptionRecord(NamedTuple):
             for each in self.entries
         ]
         return msgspec.json.encode(
-            _WireRecord(1, self.instance_id, _moment(self.cordoned_at), notices)
+            _WireRecord(1, self.instance_id, _moment(self.cordoned_at), notices, by)
         ).decode()
 
     @property
@@ -85,11 +86,12 @@ class _WireEntry(msgspec.Struct, omit_defaults=True):
     hook: _WireHook | None = None
 
 
-class _WireRecord(msgspec.Struct, rename="camel"):
+class _WireRecord(msgspec.Struct, rename="camel", omit_defaults=True):
     version: Literal[1]
     instance_id: str
     cordoned_at: _Time
     notices: Annotated[list[_WireEntry], msgspec.Meta(min_length=1)]
+    by: str = ""
 
 
 def has_traces(node: Node) -> bool:

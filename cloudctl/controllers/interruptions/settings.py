@@ -34,6 +34,11 @@ class InterruptionsConfig(ControllerSection):
         description="Cordon and drain Nodes on AWS's Spot and scale-in notices. Needs a cluster name and "
         "`queueUrl`.",
     )
+    node_selector: values.SelectorText = Field(
+        default="",
+        description="Narrows the top-level `nodeSelector`. Other Nodes are not drained, and their hooks are "
+        "left.",
+    )
     queue_url: QueueUrl = Field(
         default="", description="The SQS queue that gets the notices. Nothing else may read from it."
     )

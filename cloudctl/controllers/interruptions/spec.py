@@ -1,12 +1,11 @@
 """What interruptions needs."""
 
-from collections.abc import Iterable
-
 from cloudctl.aws.autoscaling import AutoScaling
 from cloudctl.aws.sqs import Sqs
 from cloudctl.config.schema import Config
 from cloudctl.controllers.interruptions.checks import check_queue
 from cloudctl.controllers.interruptions.controller import InterruptionsController
+from cloudctl.controllers.interruptions.demands import DEMANDS
 from cloudctl.controllers.interruptions.hooks import Hooks
 from cloudctl.controllers.interruptions.inbox import Inbox
 from cloudctl.controllers.interruptions.instances import InstanceReader
@@ -19,7 +18,6 @@ from cloudctl.controllers.interruptions.wakes import InterruptionSources
 from cloudctl.controllers.spec import Dependencies, Spec
 from cloudctl.kube.events import Reporter
 from cloudctl.model.errors import WriteRefused
-from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
 from cloudctl.model.permissions import Access, Grant, Iam
 
 
@@ -75,17 +73,6 @@ def _iam(config: Config, previous: Config | None) -> Iam:
     )
 
 
-def _while_off(nodes: Iterable[Node]) -> str:
-    names = [node.name for node in nodes if INTERRUPTION_ANNOTATION in node.annotations]
-    if not names:
-        return ""
-    who = f"{min(names)} and {len(names) - 1:,} more have" if len(names) > 1 else f"{names[0]} has"
-    return (
-        f"{who} the annotation {INTERRUPTION_ANNOTATION}, but interruptions are off, so nothing drains the "
-        "Node or takes its cordon off"
-    )
-
-
 INTERRUPTIONS = Spec(
     name="interruptions",
     settings=lambda config: config.interruptions,
@@ -93,7 +80,7 @@ INTERRUPTIONS = Spec(
     metrics=InterruptionMetrics,
     iam=_iam,
     aws_checks=check_queue,
-    while_off=_while_off,
+    demands=DEMANDS,
     rbac=[
         Access("get", "nodes"),
         Access("patch", "nodes"),

@@ -1,7 +1,7 @@
 """Looks for another controller that deletes Nodes, since our guards cannot stop it."""
 
 from cloudctl.config.schema import Config
-from cloudctl.kube.cluster_info import read_version
+from cloudctl.kube.cluster_info import is_eks, read_version
 from cloudctl.kube.events import DELETING_NODE, events_about
 from cloudctl.kube.lease import LeaseApi
 from cloudctl.kube.transport import READ_TIMEOUT, Transport
@@ -20,8 +20,7 @@ _CHECK = "other lifecycle controllers"
 _ON_EKS = failed(
     _CHECK,
     "this is EKS, where AWS's own lifecycle controller always runs and knows none of our guards",
-    "Set lifecycle.enabled to false, as values-eks.yaml does. Retirement needs lifecycle, so it must then be "
-    "off too.",
+    "Set lifecycle.enabled to false, as values-eks.yaml does. Retirement works without it.",
 )
 
 
@@ -37,16 +36,12 @@ class EksCheck(Timer, HasNotes):
         return Notes(problems=[f"{_ON_EKS.detail}. {_ON_EKS.fix}"] if self._is_eks else [])
 
     def _read(self, at: Snapshot) -> list[str]:
-        self._is_eks = _is_eks(read_version(self._transport))
+        self._is_eks = is_eks(read_version(self._transport))
         return []
 
 
-def _is_eks(version: str) -> bool:
-    return "-eks-" in version
-
-
 def check_other_deleters(transport: Transport, config: Config, version: str, now: float) -> Finding:
-    if _is_eks(version):
+    if is_eks(version):
         return _ON_EKS
     try:
         lease = LeaseApi(transport, "kube-system", UPSTREAM_LEASE, READ_TIMEOUT).read()

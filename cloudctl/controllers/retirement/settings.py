@@ -30,8 +30,11 @@ class UnhealthyCondition(Section):
 class RetirementConfig(ControllerSection):
     enabled: bool = Field(
         default=False,
-        description="Drain Nodes that are to be retired, and terminate their instances. Needs a cluster name "
-        "and `lifecycle`.",
+        description="Drain Nodes that are to be retired, and terminate their instances. Needs a cluster "
+        "name.",
+    )
+    node_selector: values.SelectorText = Field(
+        default="", description="Narrows the top-level `nodeSelector`. Other Nodes are never retired."
     )
     scheduled_events: bool = Field(
         default=False, description="Retire Nodes ahead of the maintenance that AWS has scheduled for them."

@@ -85,7 +85,7 @@ class Slots:
             if instance_id := named_instance(node):
                 saved = saved_operation(node, instance_id)
                 operation = saved if isinstance(saved, Operation) else None
-                if at.scope.selector.matches(node.labels) or (operation and operation.by == at.config.name):
+                if at.scope.selects(node) or (operation and operation.by == at.config.name):
                     self.set(node.name, holder=node)
                     inherited.append((node, operation if at.scope.covers(node) else None))
         return inherited

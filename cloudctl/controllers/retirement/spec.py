@@ -1,25 +1,24 @@
 """What retirement needs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from cloudctl.config.schema import Config
 from cloudctl.controllers.retirement.breaker_watch import BreakerReader, BreakerWatch
 from cloudctl.controllers.retirement.controller import RetirementController
+from cloudctl.controllers.retirement.demands import DEMANDS
 from cloudctl.controllers.retirement.journal import Journal
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
 from cloudctl.controllers.retirement.progress import ProgressByNode
 from cloudctl.controllers.retirement.reader import RetirementReader
 from cloudctl.controllers.retirement.replacements import Replacements
 from cloudctl.controllers.retirement.slots import Slots
-from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.retirement.wakes import RetirementSources
 from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.controllers.retirement.writer import RetirementWriter
 from cloudctl.controllers.spec import Dependencies, Spec
 from cloudctl.kube.events import Reporter
 from cloudctl.model.finding import Finding, warned
-from cloudctl.model.node import Node
 from cloudctl.model.permissions import Access, Ec2Write, Iam
 
 
@@ -60,17 +59,6 @@ def _iam(config: Config, previous: Config | None) -> Iam:
     return Iam(["DescribeInstances", *events], [terminate])
 
 
-def _while_off(nodes: Iterable[Node]) -> str:
-    names = [node.name for node in nodes if is_requested(node)]
-    if not names:
-        return ""
-    who = f"{min(names)} and {len(names) - 1:,} more are" if len(names) > 1 else f"{names[0]} is"
-    return (
-        f"{who} asked to retire, but retirement is off. The request stands, and is carried out once "
-        "retirement is on. To withdraw it: cloudctl retire NODE --cancel"
-    )
-
-
 RETIREMENT = Spec(
     name="retirement",
     settings=lambda config: config.retirement,
@@ -78,7 +66,7 @@ RETIREMENT = Spec(
     metrics=RetirementMetrics,
     iam=_iam,
     cautions=_cautions,
-    while_off=_while_off,
+    demands=DEMANDS,
     rbac=[
         Access("get", "nodes"),
         Access("patch", "nodes"),

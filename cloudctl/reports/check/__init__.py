@@ -45,7 +45,7 @@ def check_environment(
         with suppress(Denied):  # the RBAC check reports it
             informers.list_once()
             nodes = informers.node_cache.all()
-            yield from cluster_warnings(config, informers)
+            yield from cluster_warnings(config, informers, transport)
     except CloudctlError as error:
         yield failed(
             "cluster", str(error), "Name a working kubeconfig with --kubeconfig, and check the network."

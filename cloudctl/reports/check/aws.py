@@ -49,9 +49,9 @@ def check_aws(
 
     scope = scope_of(config, session.region)
     yield _check_region(scope, nodes)
-    yield from node_warnings(config, scope, nodes)
     ec2 = Ec2(session, CLOSED, RateLimiter(1, 1, clock), clock)
     now = transport.server_now() if transport else clock.now()
+    yield from node_warnings(config, scope, nodes, now)
     answers = sample_ready_nodes(ec2, nodes, scope, now)
     seen = [each for each in answers if isinstance(each, Instance) and not each.is_ending]
     if unknown := next((each for each in answers if isinstance(each, Unknown)), None):

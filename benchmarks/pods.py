@@ -1,7 +1,9 @@
 """Running pods, as a Deployment's are."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from benchmarks.nodes import Machine
 from cloudctl.sandbox.cluster import ClusterAdmin
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -18,17 +20,31 @@ _OWNER = {
 class Pod(NamedTuple):
     name: str
     node: str
+    # No kubelet runs, so only a pod without a grace period is gone once it is evicted.
+    grace_period: int = 0
 
 
-def start(cluster: ClusterAdmin, pod: Pod) -> None:
+def on(machines: Iterable[Machine], each: int, grace_period: int = 0) -> list[Pod]:
+    return [
+        Pod(f"web-{machine.ip.replace('.', '-')}-{number}", machine.name, grace_period)
+        for machine in machines
+        for number in range(each)
+    ]
+
+
+def create(cluster: ClusterAdmin, pod: Pod) -> None:
+    """It is bound, and stays Pending."""
     spec = {
         "nodeName": pod.node,
-        # No kubelet runs, so only a pod without a grace period is gone once it is evicted.
-        "terminationGracePeriodSeconds": 0,
+        "terminationGracePeriodSeconds": pod.grace_period,
         "containers": [{"name": "web", "image": "registry.example/web:v1"}],
     }
     metadata = {"name": pod.name, "labels": {"app": "web"}, "ownerReferences": [_OWNER]}
     cluster.request("POST", PODS, {"metadata": metadata, "spec": spec})
+
+
+def start(cluster: ClusterAdmin, pod: Pod) -> None:
+    create(cluster, pod)
     status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
     cluster.request("PATCH", f"{PODS}/{pod.name}/status", {"status": status})
 
@@ -36,3 +52,13 @@ def start(cluster: ClusterAdmin, pod: Pod) -> None:
 def evict(cluster: ClusterAdmin, pod: Pod) -> None:
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
     cluster.request("POST", f"{PODS}/{pod.name}/eviction", eviction)
+
+
+def remove(cluster: ClusterAdmin, name: str) -> None:
+    cluster.request("DELETE", f"{PODS}/{name}?gracePeriodSeconds=0")
+
+
+def being_deleted(cluster: ClusterAdmin) -> dict[str, bool]:
+    """For each pod, by its name."""
+    found = (each["metadata"] for each in cluster.request("GET", PODS)["items"])
+    return {each["name"]: "deletionTimestamp" in each for each in found}

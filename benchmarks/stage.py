@@ -72,12 +72,12 @@ class Stage:
     def state_writes(self) -> list[ApiRequest]:
         return list(filter(is_state, self._writes()))
 
+    def api_requests(self) -> list[ApiRequest]:
+        """All that the contender has asked in this run."""
+        return [each for each in self.plane.requests(DAEMON_USER) if each.received >= self._run_began]
+
     def _writes(self) -> list[ApiRequest]:
-        return [
-            request
-            for request in self.plane.requests(DAEMON_USER)
-            if request.received >= self._run_began and request.verb not in _READS
-        ]
+        return [request for request in self.api_requests() if request.verb not in _READS]
 
     def nodes_written(self, verb: str) -> set[str]:
         return {

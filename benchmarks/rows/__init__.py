@@ -4,8 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from benchmarks.bench import Bench
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, Target
 from benchmarks.rows import (
+    drains,
     growth,
     join,
     largest,
@@ -72,6 +73,33 @@ ROWS = {
         "The target that is relative to the Node Termination Handler is judged only with --nth.",
     ),
     "notices-pods": Row("500 Spot notices at once, with 10 pods on each Node", notices.burst_with_pods),
+    "many-warnings": Row(
+        "500 Spot notices at once, with 10 pods on each Node, beside the release",
+        beside_release(
+            notices.burst_with_pods_alone,
+            "cloudctl: until the last cordon, s",
+            "cloudctl: until the last eviction, s",
+            ratio=Target("<=", 1),
+            shown=["cloudctl: peak RSS, MiB"],
+        ),
+        "The targets are relative to version 0.2.0, so they are judged only with --released.",
+    ),
+    "slow-webhook": Row(
+        "Spot notices for eight Nodes of 30 pods, with an eviction webhook that hangs for 5 s",
+        drains.slow_webhook,
+    ),
+    "spot-behind": Row("A Spot notice behind 4,000 pods of scale-ins", drains.spot_behind_scale_ins),
+    "long-drains": Row(
+        "50 Nodes that drain for a minute, among 20,000 pods",
+        beside_release(
+            drains.long_drains,
+            drains.POD_READS,
+            ratio=Target("<=", 0.1),
+            shown=["evictions", "all requests for pods", "peak RSS, MiB"],
+        ),
+        "The target for reads is relative to version 0.2.0, so it is judged only with --released. "
+        "Each pod needs one eviction, so those are counted apart.",
+    ),
     "rules": Row("Cold start, 5,000 untagged Nodes, with five rules", rules.five_rules),
     "volumes": Row(
         "Cold start, 10,000 untagged volumes in 100 Namespaces of 20 teams",

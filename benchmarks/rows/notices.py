@@ -56,11 +56,7 @@ class Burst:
     def __init__(self, bench: Bench, pods_per_node: int) -> None:
         self._stage = bench.stage("notices", bench.scaled(BURST))
         self.machines = self._stage.fleet
-        self.pods = [
-            pods.Pod(f"web-{machine.instance_id}-{number}", machine.name)
-            for machine in self.machines
-            for number in range(pods_per_node)
-        ]
+        self.pods = pods.on(self.machines, pods_per_node)
 
     def bare(self) -> tuple[float, float]:
         """The seconds that the cordons take, and those that the evictions take."""
@@ -76,7 +72,7 @@ class Burst:
 
     def under_cloudctl(self) -> Outcome:
         self._restore()
-        with _cloudctl_reading(self._stage) as (process, queue):
+        with cloudctl_reading(self._stage) as (process, queue):
             outcome = self._measure(process, queue)
             wait_on(process, lambda: not queue.bodies(), "the deletion of every message")
         return outcome
@@ -102,7 +98,9 @@ class Burst:
         queue.send_many(bodies)
 
         def is_done() -> bool:
-            return len(_cordons(stage)) >= len(self.machines) and len(_evictions(stage)) >= len(self.pods)
+            return len(cordon_times(stage)) >= len(self.machines) and len(eviction_times(stage)) >= len(
+                self.pods
+            )
 
         # The times come from the audit log, so looking seldom costs no precision and saves the shared CPU.
         wait_on(
@@ -112,7 +110,7 @@ class Burst:
             self._check()
         cordons, evictions = (
             [at - sent for at in times.values() if at - sent <= cut_off]
-            for times in (_cordons(stage), _evictions(stage))
+            for times in (cordon_times(stage), eviction_times(stage))
         )
         return Outcome(cordons, evictions, stage.cloud.count() - calls_before, peak_mib(process.pid))
 
@@ -158,18 +156,22 @@ def burst_with_pods(bench: Bench) -> list[Figure]:
     return [*figures, *tuned.figures("handler, tuned"), *_with_defaults(case, bench.nth)]
 
 
+def burst_with_pods_alone(bench: Bench) -> list[Figure]:
+    return Burst(bench, PODS_PER_NODE).under_cloudctl().figures("cloudctl")
+
+
 def one_notice(bench: Bench) -> list[Figure]:
     stage = bench.tagging_stage()
     machines = stage.fleet[: bench.scaled(SAMPLES)]
     sent: dict[str, float] = {}
-    with _cloudctl_reading(stage) as (process, queue):
+    with cloudctl_reading(stage) as (process, queue):
         for machine in machines:
             sent[machine.name] = time.time()
             queue.send(notices.spot(machine.instance_id))
             wait_on(process, lambda: not queue.bodies(), "the deletion of a message")
             time.sleep(_PAUSE)
-        wait_on(process, lambda: sent.keys() <= _cordons(stage).keys(), "the last cordon")
-    cordons = _cordons(stage)
+        wait_on(process, lambda: sent.keys() <= cordon_times(stage).keys(), "the last cordon")
+    cordons = cordon_times(stage)
     _require_cordoned(stage, machines)
     in_parallel(partial(_uncordon, stage), machines)  # other rows share the stage
     latencies = [cordons[name] - at for name, at in sent.items()]
@@ -197,7 +199,7 @@ def _new_queue(stage: Stage) -> Iterator[Queue]:
 
 
 @contextmanager
-def _cloudctl_reading(stage: Stage) -> Iterator[tuple[Child, Queue]]:
+def cloudctl_reading(stage: Stage) -> Iterator[tuple[Child, Queue]]:
     with _new_queue(stage) as queue:
         settings = {"clusterName": CLUSTER, "interruptions": {"enabled": True, "queueUrl": queue.url}}
         with stage.daemon(settings) as daemon:
@@ -211,12 +213,12 @@ def _wait_for_long_poll(stage: Stage, process: Child) -> None:
     time.sleep(_SETTLE)
 
 
-def _cordons(stage: Stage) -> dict[str, float]:
+def cordon_times(stage: Stage) -> dict[str, float]:
     """With these settings, each contender's first patch of a Node is its cordon."""
     return _first_answers(stage, ("patch", "nodes", "", 200))
 
 
-def _evictions(stage: Stage) -> dict[str, float]:
+def eviction_times(stage: Stage) -> dict[str, float]:
     return _first_answers(stage, ("create", "pods", "eviction", 201))
 
 

@@ -1,6 +1,6 @@
 """A row for this checkout and for an earlier release, one after the other on the same stage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import cycle
 
 from benchmarks.bench import Bench
@@ -9,8 +9,10 @@ from benchmarks.figures import Figure, Target
 SLACK = Target("<=", 1.1)
 
 
-def beside_release(row: Callable[[Bench], list[Figure]], *judged: str) -> Callable[[Bench], list[Figure]]:
-    """With `--released`, each of the `judged` figures may be a tenth above the release's."""
+def beside_release(
+    row: Callable[[Bench], list[Figure]], *judged: str, ratio: Target = SLACK, shown: Sequence[str] = ()
+) -> Callable[[Bench], list[Figure]]:
+    """With `--released`, each of the `judged` figures is held to this `ratio` to the release's."""
     # Whoever goes second finds the servers warm, so they take turns.
     orders = cycle([(False, True), (True, False)])
 
@@ -24,8 +26,9 @@ def beside_release(row: Callable[[Bench], list[Figure]], *judged: str) -> Callab
         ours, theirs = ({each.name: each.value for each in results[key]} for key in (False, True))
         return [
             *results[False],
-            *(Figure(f"the release: {name}", theirs[name]) for name in judged),
-            *(Figure(f"over the release: {name}", ours[name] / theirs[name], SLACK) for name in judged),
+            *(Figure(f"the release: {name}", theirs[name]) for name in (*judged, *shown)),
+            *(Figure(f"over the release: {name}", ours[name] / theirs[name], ratio) for name in judged),
+            *(Figure(f"over the release: {name}", ours[name] / theirs[name]) for name in shown),
         ]
 
     return run

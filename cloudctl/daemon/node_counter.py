@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from prometheus_client import Gauge
 
-from cloudctl.controllers.registry import enabled_controllers, has_demands, unanswered_requests
+from cloudctl.controllers.registry import asking_in_vain, enabled_controllers, unanswered_requests
 from cloudctl.model.node import IGNORE_ANNOTATION, Node
 from cloudctl.model.provider_id import Skip
 from cloudctl.model.scope import same_metadata
@@ -49,7 +49,7 @@ class NodeCounter:
             skipped = at.scope.left_out(nodes)
             ours = [node for node in nodes if node.name not in skipped]
             self._export(len(ours), len(skipped))
-            self._demanding = list(filter(has_demands, ours))
+            self._demanding = asking_in_vain(at.config, at.scope, ours)
             needs_nodes = any(spec.explains == "node" for spec in enabled_controllers(at.config))
             self._problems = [_none_is_ours(skipped)] if skipped and not ours and needs_nodes else []
         # Time alone can show that another installation has left a Node.

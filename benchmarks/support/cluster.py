@@ -9,9 +9,10 @@ _NODES = "/api/v1/nodes"
 # Ranges of etcd's keys, where Nodes are called minions. "0" is the character after "/", and "." after "-".
 _LEFT_BEHIND = (
     ("/registry/minions/", "/registry/minions0"),
+    *((f"/registry/{kind}/", f"/registry/{kind}0") for kind in ("volumeattachments", "persistentvolumes")),
     *(
         (f"/registry/{kind}/default/", f"/registry/{kind}/default0")
-        for kind in ("pods", "poddisruptionbudgets", "events", "leases")
+        for kind in ("pods", "poddisruptionbudgets", "events", "leases", "persistentvolumeclaims")
     ),
     # All but the API server's own.
     ("/registry/leases/kube-system/", "/registry/leases/kube-system/apiserver-"),

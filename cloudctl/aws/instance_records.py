@@ -35,6 +35,7 @@ def instance_of(item: Element) -> Instance:
         id=_required(item, "instanceId"),
         state=shared(_part(item, "instanceState").findtext("name", "")),
         state_reason=why.findtext("message") or why.findtext("code", ""),
+        is_managed=_part(item, "operator").findtext("managed") == "true",
         zone=shared(placement.findtext("availabilityZone", "")),
         zone_id=shared(placement.findtext("availabilityZoneId", "")),
         type=shared(text("instanceType", "")),

@@ -11,13 +11,14 @@ from cloudctl.model.errors import CloudctlError, ConfigError, Conflict, Invalid,
 from cloudctl.model.text import printable
 
 if TYPE_CHECKING:
+    from cloudctl.controllers.retirement.command.hazards import Hazards
     from cloudctl.kube.nodes import NodeApi
     from cloudctl.model.node import Node
 
 NODES_SHOWN = 40
 FORCE_PASSES = (
-    "the windows, the cluster's breaker, the pool's breaker and the control-plane rule "
-    "(one at a time, a majority left, the last one replaced)"
+    "the windows, the cluster's breaker, the pool's breaker, protected pods and opt-outs, and the "
+    "control-plane rule (one at a time, a majority left, the last one replaced)"
 )
 
 
@@ -55,6 +56,8 @@ def retire(
     It labels the Nodes, and a daemon with retirement.enabled does the work, a few at a time. Until an
     instance is terminated, --cancel takes the request back. It needs only a kubeconfig.
 
+    A Node waits while it has a pod with no controller, with a local PersistentVolume or with an opt-out.
+
     \b
     Examples:
       cloudctl retire ip-10-0-1-5.ec2.internal --wait --timeout 30m
@@ -77,6 +80,8 @@ def retire(
     patience = seconds_of(timeout or "0s", "--timeout") or float("inf")
 
     from cloudctl.controllers.retirement.command import inquiries, request
+    from cloudctl.controllers.retirement.command.hazards import hazards_of
+    from cloudctl.drain.lookups import Lookups
     from cloudctl.kube.credentials import ClusterRef
     from cloudctl.kube.nodes import NodeApi
     from cloudctl.kube.transport import Transport
@@ -109,8 +114,15 @@ def retire(
     if wait and not (cancel or dry_run):
         inquiries.read_history(transport, name, namespace)  # to fail now, and not once the Node is gone
     warning = None if cancel else inquiries.why_nothing_will_happen(transport, name, namespace)
+    hazards = {} if cancel else hazards_of(nodes, Lookups(transport, clock))
     if dry_run or (selector is not None and not cancel):
-        _show(nodes, "withdraw the request for" if cancel else "ask to drain and terminate", force)
+        _show(nodes, "withdraw the request for" if cancel else "ask to drain and terminate", force, hazards)
+    else:
+        for line in (f"{name}: {line}" for name, each in hazards.items() for line in each.lines(force)):
+            _tell(line)
+    if not force and (protected := [name for name, each in hazards.items() if each.protected]):
+        who = protected[0] + (f" and {len(protected) - 1:,} more wait" if protected[1:] else " waits")
+        _tell(f"warning: {who} until nothing there is protected. To go past that, add --force.")
     if warning:
         _tell(f"warning: {warning}")
     if dry_run:
@@ -124,7 +136,7 @@ def retire(
     requests = request.Requests(
         api, nodes, clock, _tell, partial(inquiries.what_holds, transport, name, namespace)
     )
-    deletion_of = partial(inquiries.was_deleted_by_lifecycle, transport, name, namespace)
+    deletion_of = partial(inquiries.is_known_to_be_gone, transport, name, namespace)
     results = requests.cancel(patience if wait else None) if cancel else requests.wait(patience, deletion_of)
     for line in results if cancel or wait else ():
         print(printable(line), flush=True)
@@ -169,22 +181,35 @@ def _selected(api: "NodeApi", selector: str, cancel: bool) -> "list[Node]":
     return nodes
 
 
-def _show(nodes: "list[Node]", what: str, force: bool) -> None:
+def _show(nodes: "list[Node]", what: str, force: bool, hazards: "dict[str, Hazards]") -> None:
     from cloudctl.cli.terminal import Page, count
     from cloudctl.controllers.retirement.triggers.operator import is_requested
 
+    def is_protected(node: "Node") -> bool:
+        return node.name in hazards and bool(hazards[node.name].protected)
+
     def notes(node: "Node") -> str:
-        return ", ".join(["control plane"] * node.is_control_plane + ["asked already"] * is_requested(node))
+        marks = {
+            "control plane": node.is_control_plane,
+            "protected": is_protected(node),
+            "asked already": is_requested(node),
+        }
+        return ", ".join(mark for mark, applies in marks.items() if applies)
 
     page = Page()
     how = f", past {FORCE_PASSES}" if force else ""
     page.line(f"This would {what} {count(len(nodes), 'Node')}{how}:", "bold")
-    # A control-plane Node is the one that must not be overlooked in a long list.
-    in_order = sorted(nodes, key=lambda node: (not node.is_control_plane, node.name))
+    # These must not be overlooked in a long list.
+    in_order = sorted(nodes, key=lambda node: (not node.is_control_plane, not is_protected(node), node.name))
     rows = ((each.name, each.ready or "-", notes(each)) for each in in_order[:NODES_SHOWN])
     page.table(("NODE", "READY", "NOTE"), rows, indent=2)
     if len(nodes) > NODES_SHOWN:
         page.line(f"... and {len(nodes) - NODES_SHOWN:,} more", indent=2)
+    for node in in_order:
+        if lines := node.name in hazards and hazards[node.name].lines(force):
+            page.line(f"{node.name}:", "bold")
+            for line in lines:
+                page.line(line, indent=2)
 
 
 def _confirm() -> None:

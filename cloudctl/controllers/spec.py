@@ -10,6 +10,7 @@ from cloudctl.config.schema import Config
 from cloudctl.config.section import ControllerSection
 from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.unserved import Demands
+from cloudctl.drain.drainer import Drainer
 from cloudctl.kube.events import EventRecorder
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.nodes import NodeApi
@@ -38,6 +39,7 @@ class Dependencies:
     informers: Informers
     node_api: NodeApi
     pods: PodApi
+    drainer: Drainer
     events: EventRecorder
     history: History
     hints: Hints

@@ -12,6 +12,7 @@ from cloudctl.aws.session import AwsSession, Identity
 from cloudctl.config.schema import Config
 from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.spec import Dependencies
+from cloudctl.drain.drainer import Drainer
 from cloudctl.kube.cluster_info import read_cluster_id
 from cloudctl.kube.credentials import ClusterRef
 from cloudctl.kube.events import EventRecorder
@@ -89,6 +90,7 @@ class Connections:
         lost = self.metrics.events_dropped.inc
         events = EventRecorder(self.transport, leader_gate, self.config.name, self.clock, lost)
         events.follow(Node.kind, informers.nodes)
+        acts = leader_gate is not closed_gate
         return Dependencies(
             config=self.config,
             live=self.live,
@@ -98,6 +100,7 @@ class Connections:
             informers=informers,
             node_api=NodeApi(self.transport, gates, self.config.name),
             pods=PodApi(self.transport, gates.destroy),
+            drainer=Drainer(self.transport, informers.nodes, events, self.live, gates, self.clock, acts),
             events=events,
             history=self.history,
             hints=Hints(),

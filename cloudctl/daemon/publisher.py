@@ -129,6 +129,7 @@ class Publisher:
         retiring: dict[str, str] = {}
         interrupted: dict[str, str] = {}
         problems = [*self._leader.problems(), *given.state.problems(), *self._node_counter.problems(at)]
+        problems += given.drainer.problems()
         for name, loop in self._manager.loops.items():
             if loop.driver.is_enabled(at.config):
                 notes = loop.notes()

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections import Counter
+from functools import partial
 
 import structlog
 
@@ -67,6 +68,8 @@ class Term:
         self._publishing = [spawn("pause", lambda: self.brake.run(self._work_ended, self.on_resume))]
         if publisher := self.publisher:
             self._publishing.append(spawn("publisher", lambda: publisher.run(self._work_ended)))
+        drain = partial(self.given.drainer.run, self.manager.stopping, spawn)
+        self.manager.writers.append(spawn("drainer", drain))
         self.manager.start(self.brake.has_read, self._on_synced)
         self.given.aws.prepare("ec2")  # while the API server is busy with the first page
 
@@ -85,6 +88,7 @@ class Term:
 
     def stop(self) -> None:
         self.manager.stop()
+        self.given.drainer.close()
 
     def join(self, timeout: float) -> bool:
         """After `stop`: waits for running batches, their Events and the history. False if time ran out."""

@@ -5,8 +5,10 @@ Retirement and interruptions can both hold a Node. Each notes its own hold, and 
 
 from typing import NamedTuple
 
+from cloudctl.kube.events import Reporter
 from cloudctl.kube.nodes import Edits, NodeApi
 from cloudctl.model import added
+from cloudctl.model.errors import Denied, Invalid
 from cloudctl.model.node import Node
 
 EXCLUSION_LABEL = "node.kubernetes.io/exclude-from-external-load-balancers"
@@ -36,23 +38,50 @@ def can_cordon(node: Node) -> bool:
     return node.unschedulable or added.can_record(node)
 
 
-def set_cordon(api: NodeApi, node: Node, holder: Holder, cordoned: bool, annotations: Edits) -> Node | None:
+def set_cordon(
+    api: NodeApi,
+    node: Node,
+    holder: Holder,
+    cordoned: bool,
+    annotations: Edits,
+    reporter: Reporter,
+    *,
+    excludes: bool = True,
+) -> Node | None:
     """The cordon, the label, the note that they are ours and `annotations` go in one patch.
 
     So no crash can part them. If none of the first three changes, it writes nothing and returns None.
     """
+    excluded = cordoned and excludes
+    try:
+        return _patch(api, node, holder, cordoned, excluded, annotations)
+    except (Denied, Invalid) as error:
+        if not excluded or EXCLUSION_LABEL in node.labels:
+            raise
+        # A policy on labels must not keep pods on a Node that is going. Any other refusal is raised again.
+        patched = _patch(api, node, holder, cordoned, False, annotations)
+        message = (
+            f"load balancers may go on sending to the Node, since {EXCLUSION_LABEL} was refused: {error}"
+        )
+    reporter.say(node, "ExclusionRefused", message, warning=True)
+    return patched
+
+
+def _patch(
+    api: NodeApi, node: Node, holder: Holder, cordoned: bool, excluded: bool, annotations: Edits
+) -> Node | None:
     other = INTERRUPTION if holder == RETIREMENT else RETIREMENT
     notes: dict[added.Addition, bool] = {}
 
-    def changes(key: added.Addition, others_key: added.Addition, is_set: bool) -> bool:
+    def changes(key: added.Addition, others_key: added.Addition, is_set: bool, wanted: bool) -> bool:
         is_own, is_others = added.we_added(node, key), added.we_added(node, others_key)
         # What someone else has set is not ours to undo, so it gets no note.
-        if is_own != cordoned and (is_own or is_others or not is_set):
-            notes[key] = cordoned
-        return not is_set if cordoned else is_own and not is_others
+        if is_own != wanted and (is_own or is_others or not is_set):
+            notes[key] = wanted
+        return not is_set if wanted else is_own and not is_others
 
-    cordon = changes(holder.cordon, other.cordon, node.unschedulable)
-    label = changes(holder.exclusion, other.exclusion, EXCLUSION_LABEL in node.labels)
+    cordon = changes(holder.cordon, other.cordon, node.unschedulable, cordoned)
+    label = changes(holder.exclusion, other.exclusion, EXCLUSION_LABEL in node.labels, excluded)
     if not added.can_record(node):
         # We could never undo either. A Node that AWS is taking needs both all the same.
         notes, label = {}, label and holder == INTERRUPTION
@@ -60,7 +89,7 @@ def set_cordon(api: NodeApi, node: Node, holder: Holder, cordoned: bool, annotat
         return None
     return api.update(
         node,
-        labels={EXCLUSION_LABEL: "true" if cordoned else None} if label else {},
+        labels={EXCLUSION_LABEL: "true" if excluded else None} if label else {},
         annotations={**annotations, **(added.recording(node, notes) if notes else {})},
         unschedulable=cordoned if cordon else None,
         disrupts=cordoned and holder == RETIREMENT,

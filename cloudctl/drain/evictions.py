@@ -1,7 +1,7 @@
 """Evicts pods."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 from cloudctl.drain.plan import EvictionRefusal
 from cloudctl.kube.events import Reporter
@@ -9,19 +9,10 @@ from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import Denied, Invalid, Throttled, Unavailable
 from cloudctl.model.node import Node
 from cloudctl.model.pod import Pod
-from cloudctl.runtime.threads import in_parallel
 
 # The API server names the budget, and tells of a pod with two, only in its message.
 _BUDGET = re.compile(r"The disruption budget (\S+) ")
 _TWO_BUDGETS = "more than one PodDisruptionBudget"
-
-
-def evict(
-    api: PodApi, node: Node, pods: Sequence[Pod], reporter: Reporter, refused_before: Collection[str]
-) -> dict[str, EvictionRefusal]:
-    """Asks for the evictions side by side. Returns why each that was refused was, by the pod's UID."""
-    causes = in_parallel(lambda pod: try_eviction(api, node, pod, reporter, refused_before), pods)
-    return {pod.uid: cause for pod, cause in zip(pods, causes, strict=True) if cause}
 
 
 def try_eviction(

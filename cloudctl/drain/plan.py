@@ -34,7 +34,7 @@ class Drain(NamedTuple):
     memory: DrainMemory = DrainMemory()
 
 
-class DrainStep(NamedTuple):
+class OldDrainStep(NamedTuple):
     memory: DrainMemory
     waits_for: str = ""  # empty once the Node is drained
     pods: tuple[Pod, ...] = ()  # that must go first
@@ -64,10 +64,10 @@ def blocking_pods(node: Node, pods: Sequence[Pod], drain: Drain, now: float) -> 
     return sorted(set(pods).difference(stays), key=str)
 
 
-def next_step(node: Node, pods: Sequence[Pod], drain: Drain, now: float) -> DrainStep:
+def next_step(node: Node, pods: Sequence[Pod], drain: Drain, now: float) -> OldDrainStep:
     blocking, memory = blocking_pods(node, pods, drain, now), drain.memory
     if (delay_left := drain.started + drain.load_balancer_delay - now) > 0 and drain.load_balancer_delay:
-        return DrainStep(
+        return OldDrainStep(
             memory, f"the load balancers, until {format_time(now + delay_left)}", look_again_in=delay_left
         )
     if memory.pods_at_start is None:
@@ -76,16 +76,16 @@ def next_step(node: Node, pods: Sequence[Pod], drain: Drain, now: float) -> Drai
         # The other pods may need the critical ones, such as DNS, in order to stop cleanly.
         wave = [pod for pod in blocking if not pod.is_critical] or blocking
         evict = tuple(pod for pod in wave if pod.gone_by is None)
-        return DrainStep(
+        return OldDrainStep(
             replace(memory, emptied_at=None), _describe_wait(wave, memory.refusals), tuple(wave), evict
         )
     memory = replace(memory, emptied_at=now if memory.emptied_at is None else memory.emptied_at)
     waited = now - (memory.emptied_at or 0.0)
     if waited < drain.volume_timeout and (volumes := _volumes_to_detach(node, pods, waited)):
-        return DrainStep(
+        return OldDrainStep(
             memory, f"volume {_some(volumes)} to detach", look_again_in=drain.volume_timeout - waited
         )
-    return DrainStep(memory)
+    return OldDrainStep(memory)
 
 
 def _describe_wait(pods: Sequence[Pod], refusals: Mapping[str, EvictionRefusal]) -> str:

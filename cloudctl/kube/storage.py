@@ -7,7 +7,7 @@ import msgspec
 from cloudctl.kube.decoding import Wire
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.metadata import ObjectMeta, seconds
-from cloudctl.model.node import IGNORE_ANNOTATION, is_true
+from cloudctl.model.node import IGNORE_ANNOTATION, Node, is_true
 from cloudctl.model.storage import CLASS_ANNOTATION, Claim, Namespace, PersistentVolume
 from cloudctl.runtime.cache import Cache
 from cloudctl.runtime.informer import Informer
@@ -44,6 +44,7 @@ class _Expression(Wire):
 
 class _Term(Wire):
     match_expressions: tuple[_Expression, ...] = ()
+    match_fields: tuple[_Expression, ...] = ()
 
 
 class _Required(Wire):
@@ -57,6 +58,8 @@ class _Affinity(Wire):
 class _VolumeSpec(Wire):
     csi: _Csi | None = None
     aws_elastic_block_store: _InTree | None = None
+    local: Wire | None = None
+    host_path: Wire | None = None
     claim_ref: _Reference | None = None
     storage_class_name: str = ""
     node_affinity: _Affinity = msgspec.field(default_factory=_Affinity)
@@ -66,10 +69,21 @@ class _PhaseStatus(Wire):
     phase: str = ""
 
 
-class _WireVolume(Wire):
+class WireVolume(Wire):
     metadata: ObjectMeta
     spec: _VolumeSpec = msgspec.field(default_factory=_VolumeSpec)
     status: _PhaseStatus = msgspec.field(default_factory=_PhaseStatus)
+
+    def is_local_to(self, node: Node) -> bool:
+        """A driver for local disks, such as TopoLVM, shows that only by tying its volumes to one Node."""
+        names = {node.name, node.labels.get("kubernetes.io/hostname", node.name)}
+
+        def names_only_it(term: _Term) -> bool:
+            needs = (*term.match_expressions, *term.match_fields)
+            return any(each.operator == "In" and names.issuperset(each.values) for each in needs)
+
+        terms = self.spec.node_affinity.required.node_selector_terms
+        return bool(self.spec.local or self.spec.host_path or (terms and all(map(names_only_it, terms))))
 
     def slim(self) -> PersistentVolume:
         metadata, spec, claim = self.metadata, self.spec, self.spec.claim_ref
@@ -103,7 +117,7 @@ class _ClaimSpec(Wire):
     volume_name: str = ""
 
 
-class _WireClaim(Wire):
+class WireClaim(Wire):
     metadata: ObjectMeta
     spec: _ClaimSpec = msgspec.field(default_factory=_ClaimSpec)
 
@@ -127,7 +141,7 @@ def persistent_volumes(informers: Informers) -> Informer[PersistentVolume]:
     """Its cache is indexed by volume ID, and grouped by the claim's Namespace."""
     return informers.of(
         "/api/v1/persistentvolumes",
-        _WireVolume,
+        WireVolume,
         lambda: Cache(lambda each: each.volume_id, lambda each: each.claim_name.partition("/")[0]),
     )
 
@@ -141,7 +155,7 @@ class Storage(NamedTuple):
     def of(cls, informers: Informers) -> "Storage":
         return cls(
             persistent_volumes(informers),
-            informers.of("/api/v1/persistentvolumeclaims", _WireClaim, Cache),
+            informers.of("/api/v1/persistentvolumeclaims", WireClaim, Cache),
             informers.of("/api/v1/namespaces", _WireNamespace, Cache),
         )
 

@@ -104,6 +104,10 @@ class Transport:
         """How far our clock is ahead of the API server's."""
         return self._clock.now() - self.server_now()
 
+    def is_held(self) -> bool:
+        """Whether the API server has asked us to wait."""
+        return self._clock.monotonic() < self._held_until
+
     def get(self, path: str, query: Mapping[str, str] | None = None) -> bytes:
         return retry_transient(lambda: self.send("GET", path, query=query), self._clock)
 

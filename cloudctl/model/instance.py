@@ -46,6 +46,7 @@ class Instance:
     volumes: tuple[str, ...] = ()
     own_volumes: tuple[str, ...] = ()  # those deleted on termination
     state_reason: str = ""  # why it last stopped or ended, such as Server.SpotInstanceTermination
+    is_managed: bool = False  # by a service of AWS, which alone may terminate it
 
     @property
     def is_ending(self) -> bool:

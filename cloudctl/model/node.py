@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
 IGNORE_ANNOTATION = "cloudctl/ignore"
-DO_NOT_RETIRE_ANNOTATION = "cloudctl/do-not-retire"
 ADDED_ANNOTATION = "cloudctl/added"
 RETIREMENT_ANNOTATION = "cloudctl/retirement"
 INTERRUPTION_ANNOTATION = "cloudctl/interruption"

@@ -23,6 +23,11 @@ SHORTEST_HEALTHY_WATCH = 1.0
 CATCH_UP = 0.25
 
 
+def in_order(position: str) -> tuple[int, str]:
+    """A key to compare positions by. They are decimal numbers with no leading zero."""
+    return len(position), position
+
+
 class WatchEvent(NamedTuple, Generic[R]):
     kind: Literal["put", "delete", "bookmark"]
     record: R | None
@@ -98,9 +103,8 @@ class Informer(Generic[R]):
         return self._has_reached(latest)
 
     def _has_reached(self, position: str) -> bool:
-        """Positions are decimal numbers with no leading zero."""
         ours = self._position
-        return ours is not None and (len(ours), ours) >= (len(position), position)
+        return ours is not None and in_order(ours) >= in_order(position)
 
     def step(self) -> float:
         """One list or one watch. Returns how long to wait before the next."""

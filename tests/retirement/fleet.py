@@ -13,6 +13,7 @@ EXCLUSION = "node.kubernetes.io/exclude-from-external-load-balancers"
 POLL = 15
 
 _EBS = "kubernetes.io/csi/ebs.csi.aws.com^"
+_ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
 _PODS = "/api/v1/namespaces/default/pods"
 _BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 
@@ -54,6 +55,19 @@ class Fleet:
             "expectedPods": 1 + disruptions,
         }
         self.cluster.request("PATCH", f"{_BUDGETS}/{name}/status", {"status": status})
+
+    def add_claim(self, name, **volume):
+        """A claim, and its PersistentVolume `pv-NAME`. Returns the volume for a pod's spec."""
+        size, modes = {"storage": "1Gi"}, {"accessModes": ["ReadWriteOnce"]}
+        source = volume or {"csi": {"driver": "ebs.csi.aws.com", "volumeHandle": f"vol-{name}"}}
+        spec = {"capacity": size, **modes, **source}
+        self.cluster.request(
+            "POST", "/api/v1/persistentvolumes", {"metadata": {"name": f"pv-{name}"}, "spec": spec}
+        )
+        spec = {"volumeName": f"pv-{name}", "resources": {"requests": size}, **modes}
+        claims = "/api/v1/namespaces/default/persistentvolumeclaims"
+        self.cluster.request("POST", claims, {"metadata": {"name": name}, "spec": spec})
+        return {"name": name, "persistentVolumeClaim": {"claimName": name}}
 
     def evicted(self):
         pods = self.cluster.request("GET", _PODS)["items"]
@@ -153,11 +167,35 @@ class Member:
         }
         self._cluster.patch_node(self.name, {"status": status}, "status")
 
-    def add_pod(self, name, owner="ReplicaSet", phase="Running", annotations=None, volumes=(), **spec):
+    def attach(self, volume):
+        """The VolumeAttachment of a PersistentVolume."""
+        spec = {
+            "attacher": "ebs.csi.aws.com",
+            "nodeName": self.name,
+            "source": {"persistentVolumeName": volume},
+        }
+        self._cluster.request(
+            "POST", _ATTACHMENTS, {"metadata": {"name": self._attachment(volume)}, "spec": spec}
+        )
+
+    def detach(self, volume):
+        self._cluster.request("DELETE", f"{_ATTACHMENTS}/{self._attachment(volume)}")
+
+    def _attachment(self, volume):
+        return f"{volume}-on-{self.instance}"
+
+    def add_pod(
+        self, name, owner="ReplicaSet", phase="Running", annotations=None, volumes=(), labels=None, **spec
+    ):
         reference = {"apiVersion": "apps/v1", "kind": owner, "name": "owner", "uid": "1", "controller": True}
         owners = [reference] if owner else []
         pod = {
-            "metadata": {"name": name, "annotations": annotations, "ownerReferences": owners},
+            "metadata": {
+                "name": name,
+                "labels": labels,
+                "annotations": annotations,
+                "ownerReferences": owners,
+            },
             "spec": {
                 "nodeName": self.name,
                 "automountServiceAccountToken": False,
@@ -168,7 +206,8 @@ class Member:
         }
         self._cluster.request("POST", _PODS, pod)
         status = {"phase": phase, "conditions": [{"type": "Ready", "status": "True"}]}
-        self._cluster.request("PATCH", f"{_PODS}/{name}/status", {"status": status})
+        if phase:
+            self._cluster.request("PATCH", f"{_PODS}/{name}/status", {"status": status})
 
 
 def poll(leader, times=1):

@@ -84,7 +84,7 @@ def test_the_retirement_finishes(rig, fleet, cluster, ec2, fault, nth):
     node = fleet.add(asked=True)
     node.add_pod("web")
     node.add_pod("dns", priorityClassName="system-cluster-critical")
-    node.set_volumes(["vol-1"])
+    node.attach("pv-1")
     fleet.add_budget()
     ec2.faults.slow_termination = True
     saboteur = Saboteur(rig, fault, nth, loadBalancerDelay=f"{DELAY}s")
@@ -106,8 +106,8 @@ def test_the_retirement_finishes(rig, fleet, cluster, ec2, fault, nth):
             fleet.stop_evicted_pods()
         elif node.reason == "Draining" and "disruption budget" in node.message:
             fleet.allow(2)
-        elif node.reason == "Draining" and "volume vol-1" in node.message:
-            node.set_volumes([])
+        elif node.reason == "Draining" and "volume pv-1" in node.message:
+            node.detach("pv-1")
             is_attached = False
         if node.state == "shutting-down" and (slow_polls := slow_polls + 1) == 3:
             ec2.set_state(node.instance, "terminated")

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import Throttled
-from tests.retirement.fleet import EXCLUSION, LABEL, config, poll
+from tests.retirement.fleet import EXCLUSION, LABEL, condition_of, config, poll
 from tests.support.reacting import reacting  # noqa: F401
 
 
@@ -28,6 +29,64 @@ def test_a_pod_that_the_scheduler_puts_back_is_evicted_once(rig, reacting, clust
     assert ec2.state(node.instance) == "terminated"
     evicted = [each["message"] for each in cluster.events(node.name) if each["reason"] == "PodEvicted"]
     assert sorted(each.split("/")[1].split("-")[0] for each in evicted) == ["operator", "web"]
+
+
+def test_the_terminate_call_waits_for_the_budget_of_a_pod_that_came_back(rig, reacting, cluster, ec2):  # noqa: F811
+    (node,) = reacting.launch()
+    reacting.add_deployment("operator", tolerations=[{"operator": "Exists"}])
+    (first,) = reacting.pods("operator")
+    cluster.patch_node(node.name, {"metadata": {"labels": {LABEL: "true"}}})
+    leader = rig(config())
+    with reacting.paused():
+        leader.settle()
+    reacting.wait_for(
+        lambda: first not in reacting.pods("operator") and reacting.ready("operator"), "its return"
+    )
+    reacting.add_budget("operator", min_available=1)
+    leader.run_for(10)
+    assert ec2.state(node.instance) == "running"
+    assert (
+        "it came back, and the disruption budget operator" in condition_of(cluster.node(node.name))["message"]
+    )
+    cluster.request("DELETE", "/apis/policy/v1/namespaces/default/poddisruptionbudgets/operator")
+    leader.run_for(10)
+    assert ec2.state(node.instance) == "terminated"
+
+
+def test_a_budget_that_a_pending_pod_keeps_shut_names_that_pod(rig, reacting, cluster):  # noqa: F811
+    (node,) = reacting.launch()
+    reacting.add_deployment("web", 2)
+    reacting.add_budget("web", max_unavailable=1)
+    cluster.patch_node(node.name, {"metadata": {"labels": {LABEL: "true"}}})
+    leader = rig(config()).settle()
+
+    def is_named():
+        leader.run_for(15, step=15)
+        return "is Pending" in leader.loops["retirement"].notes()[0].retiring[node.name]
+
+    reacting.wait_for(
+        lambda: any(each["status"].get("conditions") for each in unplaced(reacting)), "the scheduler"
+    )
+    reacting.wait_for(is_named, "the API server's cache to show the pod")
+    (stuck,) = unplaced(reacting)
+    message = condition_of(cluster.node(node.name))["message"]
+    assert f"since pod default/{stuck['metadata']['name']} is Pending: 0/1 nodes are available" in message
+
+
+def unplaced(reacting):  # noqa: F811
+    return [each for each in reacting.pods("web") if not each["spec"].get("nodeName")]
+
+
+def test_a_tolerating_pod_that_lands_while_the_node_is_uncordoned_is_evicted(lead, fleet):
+    node = fleet.add(asked=True)
+    node.add_pod("first")
+    leader = lead().pause()
+    node.cordon(False)
+    node.add_pod("late", tolerations=[{"operator": "Exists"}])
+    poll(leader)
+    assert fleet.evicted() == {"first"}
+    leader.resume().run_for(5)
+    assert fleet.evicted() == {"first", "late"}
 
 
 CORDON = "node.kubernetes.io/unschedulable"
@@ -55,13 +114,13 @@ def test_only_a_late_pod_that_tolerates_the_cordon_stays(lead, fleet):
 @pytest.mark.parametrize("detaches", [True, False])
 def test_a_volume_is_awaited_until_it_detaches_or_the_time_is_up(lead, fleet, detaches):
     node = fleet.add(asked=True)
-    claim = {"name": "logs", "persistentVolumeClaim": {"claimName": "logs"}}
-    node.add_pod("daemon", owner="DaemonSet", volumes=[claim])
-    node.set_volumes(["vol-data", "vol-logs"], in_use=["vol-logs"])
+    node.add_pod("daemon", owner="DaemonSet", volumes=[fleet.add_claim("logs")])
+    node.attach("pv-data")
+    node.attach("pv-logs")
     leader = lead(volumeDetachTimeout="1m").run_for(55, step=55)
-    assert node.message.endswith("waiting for volume vol-data to detach")
+    assert node.message.endswith("waiting for volume pv-data to detach")
     if detaches:
-        node.set_volumes(["vol-logs"], in_use=["vol-logs"])
+        node.detach("pv-data")
     leader.run_for(0 if detaches else 5)
     assert node.state == "terminated"
 
@@ -115,7 +174,7 @@ def test_each_of_300_blocked_pods_gets_one_event(begin, fleet, monkeypatch):
         pods.evict(real)
     many = [replace(real, name=f"web-{number:03}", uid=str(number)) for number in range(300)]
 
-    def refuse(pod):
+    def refuse(api, pod):
         raise Throttled(str(refusal.value))
 
     def send(method, path, send=transport.send, **options):
@@ -125,8 +184,9 @@ def test_each_of_300_blocked_pods_gets_one_event(begin, fleet, monkeypatch):
             else send(method, path, **options)
         )
 
-    monkeypatch.setattr(pods, "on_node", lambda name: many)
-    monkeypatch.setattr(pods, "evict", refuse)
+    listed = pods.list_on_node(node.name)._replace(records=many)
+    monkeypatch.setattr(PodApi, "list_on_node", lambda *_, **__: listed)
+    monkeypatch.setattr(PodApi, "evict", refuse)
     monkeypatch.setattr(transport, "send", send)
     leader.settle()
     version = node.version

@@ -30,7 +30,7 @@ def test_drains_within_the_budget_and_then_terminates(lead, fleet, cluster):
         poll(leader, 2)
         assert (len(fleet.evicted()), node.state) == (evicted, "running")
     fleet.stop_evicted_pods()
-    poll(leader)
+    leader.settle()
     assert (node.reason, node.record["step"], node.terminate_calls) == ("Terminating", "Terminating", 1)
     poll(leader)
     assert (node.reason, node.record) == ("Terminated", None)
@@ -49,7 +49,7 @@ def test_drains_within_the_budget_and_then_terminates(lead, fleet, cluster):
     ]
     assert outcomes(leader) == {"succeeded": 1}
     took = leader.metric("cloudctl_retirement_duration_seconds_sum", outcome="succeeded")
-    assert 8 * POLL <= took < 8 * POLL + 240
+    assert 6 * POLL < took < 8 * POLL + 240
 
 
 def test_counts_a_success_when_lifecycle_deletes_the_node_between_polls(lead, fleet, cluster):
@@ -237,8 +237,9 @@ def test_pods_that_belong_to_the_node_or_are_finished_do_not_block(lead, fleet):
     assert (node.state, fleet.evicted()) == ("terminated", set())
 
 
-def test_bare_pods_and_local_storage_are_evicted_and_a_dead_kubelet_is_not_awaited(lead, fleet, cluster):
-    node = fleet.add(asked=True)
+def test_force_evicts_bare_pods_and_a_dead_kubelet_is_not_awaited(lead, fleet, cluster):
+    node = fleet.add()
+    node.ask("force")
     node.add_pod("bare", owner=None)
     node.add_pod("local", volumes=[{"name": "scratch", "emptyDir": {}}])
     leader = poll(lead(), 5)
@@ -316,7 +317,7 @@ def test_an_edited_condition_changes_no_action(lead, fleet, reason):
     assert bystander.untouched
     fleet.stop_evicted_pods()
     node.write_condition(reason)
-    poll(leader)
+    leader.settle()
     assert (node.reason, node.terminate_calls) == ("Terminating", 1)
 
 

@@ -11,11 +11,13 @@ from cloudctl.controllers.retirement.plan import plan
 from cloudctl.controllers.retirement.progress import Progress
 from cloudctl.controllers.retirement.triggers import find_all
 from cloudctl.controllers.retirement.triggers.trigger import Signs, Trigger
+from cloudctl.drain.progress import DrainProgress
+from cloudctl.drain.protection import protections
 from cloudctl.model.errors import Throttled
 from cloudctl.model.instance import Instance, Missing, ScheduledEvent, Unknown
 from cloudctl.model.node import Condition, Node
 from cloudctl.model.pause import Pause
-from cloudctl.model.pod import Pod
+from cloudctl.model.pod import Pod, Workload
 from cloudctl.model.scope import Scope
 from cloudctl.model.selector import Selector
 from cloudctl.runtime.snapshot import Snapshot
@@ -43,7 +45,9 @@ def shows(reason):
 
 
 def pod(**fields):
-    return {"pods": (Pod("default", "web", **fields),)}
+    pods = (Pod("default", "web", workload=Workload("ReplicaSet", "web"), **fields),)
+    found = protections(Node("a", "uid"), pods, {})
+    return {"drain": DrainProgress(pods, attachments=()), "protected_pods": found}
 
 
 def not_ready(seconds, ready="Unknown"):
@@ -71,6 +75,7 @@ THROTTLED = {"answer": Unknown(Throttled(""))}
 FULL = {"slot": "none"}
 STRANGER = {"slot": "free"}
 CLOSED = {"next_window": NOW + 3600}
+PROTECTED = pod(opt_out="cloudctl/do-not-retire=true")
 PAUSED = {"pause": Pause("", "", NOW)}
 
 # What is known, and then the action and the condition's reason.
@@ -192,6 +197,30 @@ CASES = {
         "erase",
         None,
     ),
+    "a new leader has yet to list the pods": (OVERDUE | {"drain": DrainProgress()}, None, "Draining"),
+    "they cannot be listed until the deadline": (
+        OVERDUE | {"drain": DrainProgress(error="403")},
+        "fail",
+        "Failed",
+    ),
+    "protected": (ASKED | PROTECTED, None, "Queued"),
+    "protected, forced": (FORCED | PROTECTED, "begin", "Draining"),
+    "protected, a repair": (REPAIR | PROTECTED, None, None),
+    "protected in mid-drain": (DRAINING | PROTECTED, None, "Draining"),
+    "protected until the deadline": (OVERDUE | PROTECTED, "fail", "Failed"),
+    "protected in mid-drain, forced": (DRAINING | FORCED | PROTECTED, "evict", "Draining"),
+    "Karpenter's, forced": ({"labels": {LABEL: "force", "karpenter.sh/nodepool": "a"}}, None, "Failed"),
+    "Karpenter's by its instance": (
+        ASKED | {"answer": replace(RUNNING, tags={CLUSTER_TAG: "owned", "karpenter.sh/nodepool": "a"})},
+        None,
+        "Failed",
+    ),
+    "managed by AWS": (ASKED | {"answer": replace(RUNNING, is_managed=True)}, None, "Failed"),
+    "a managed group's": (
+        {"labels": {LABEL: "true", "eks.amazonaws.com/nodegroup": "a"}},
+        "begin",
+        "Draining",
+    ),
     "a deadline years away": (saved("Terminating", 10**8), "erase", None),
 }
 
@@ -203,7 +232,10 @@ def planned(facts, config=CONFIG):
     at = Snapshot(config, SCOPE, NOW, 0.0, pause=facts.get("pause"))
     node = replace(Node("ip-10-0-1-5.ec2.internal", "uid", ready="True"), **among(Node.__dataclass_fields__))
     progress = Progress(node, **among(["retry_at", "seen_terminated"]))
-    it = replace(Retirement(at, node, ID, RUNNING, progress), **among(Retirement.__dataclass_fields__))
+    empty = DrainProgress((), attachments=())
+    it = replace(
+        Retirement(at, node, ID, RUNNING, progress, drain=empty), **among(Retirement.__dataclass_fields__)
+    )
     triggers = find_all(Signs(node, at, **among(["since", "event"])))
     return plan(replace(it, triggers=[*triggers, *it.triggers]))
 
@@ -235,7 +267,7 @@ def test_the_condition_has_a_kind(facts, kind):
 FORGED = {
     "it could begin anyway": (REPAIR, "terminate"),
     "its pool is unwell": (REPAIR | POOL_UNWELL, "erase"),
-    "a pod opts out": (REPAIR | pod(forbids_retirement=True), "erase"),
+    "a pod opts out": (REPAIR | pod(opt_out="cloudctl/do-not-retire=true"), "erase"),
     "outside the windows": (ASKED | CLOSED, "erase"),
     "on the control plane": (ASKED | {"control_plane_objection": "one at a time"}, "erase"),
     "no slot": (ASKED | FULL, "erase"),

@@ -7,6 +7,7 @@ import io
 import pytest
 import structlog
 
+from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import Denied
 from cloudctl.runtime.logs import configure_logs
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
@@ -24,10 +25,10 @@ def blocked(begin, fleet, monkeypatch):
     node.add_pod("web")
     leader = begin()
 
-    def refuse(pod):
+    def refuse(api, pod):
         raise Denied(HOSTILE)
 
-    monkeypatch.setattr(leader.given.pods, "evict", refuse)
+    monkeypatch.setattr(PodApi, "evict", refuse)
     return node, leader.settle()
 
 

@@ -103,7 +103,8 @@ def test_maintenance_that_is_brought_forward_is_noticed(lead, fleet, ec2):
 def test_a_trigger_that_could_not_begin_does_not_keep_a_cancelled_request_going(
     lead, fleet, ec2, report, trigger
 ):
-    node = fleet.add(asked=True)
+    node = fleet.add()
+    node.ask("force")
     node.add_pod("web", annotations={DO_NOT_RETIRE: "true"} if trigger == "do-not-retire" else None)
     if trigger == "a fresh condition":
         report(node)
@@ -135,8 +136,9 @@ def test_do_not_retire_holds_a_trigger_back_until_it_goes(lead, fleet, report, c
     assert node.state == "terminated"
 
 
-def test_do_not_retire_does_not_hold_an_operator_back(lead, fleet):
-    node = fleet.add(asked=True, annotations={DO_NOT_RETIRE: "true"})
+def test_do_not_retire_does_not_hold_a_forced_request_back(lead, fleet):
+    node = fleet.add(annotations={DO_NOT_RETIRE: "true"})
+    node.ask("force")
     poll(lead(), 2)
     assert node.state == "terminated"
 

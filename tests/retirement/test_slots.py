@@ -130,21 +130,14 @@ def in_name_order(fleet, **options):
     return sorted((fleet.add(**options) for _ in range(2)), key=lambda node: node.name)
 
 
-def test_a_pod_that_an_earlier_step_of_the_batch_moves_here_is_evicted_first(rig, fleet, monkeypatch):
-    busy, empty = in_name_order(fleet, asked=True)
-    busy.add_pod("web")
-    leader = rig(config(maxConcurrent=2))
+def test_a_pod_that_the_watch_has_not_shown_yet_is_evicted_first(begin, fleet):
+    node = fleet.add(asked=True)
+    leader = begin()
+    leader.work()  # the Drainer finds the Node empty
+    node.add_pod("late")
     leader.work()
-    evict = leader.given.pods.evict
-
-    def evict_and_replace(pod):
-        if pod.name == "web":
-            empty.add_pod("replacement")
-        return evict(pod)
-
-    monkeypatch.setattr(leader.given.pods, "evict", evict_and_replace)
-    poll(leader, 2)
-    assert (empty.terminate_calls, "PodEvicted" in empty.events) == (0, True)
+    assert node.terminate_calls == 0
+    assert fleet.evicted() == {"late"}
 
 
 def test_a_holder_that_is_deleted_just_as_a_new_leader_starts_frees_its_slot(

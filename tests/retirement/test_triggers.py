@@ -69,7 +69,8 @@ def test_not_ready_after(lead, fleet, cluster, ec2):
     assert node.untouched
     cluster.set_ready(recovers.name, "True")
     leader.run_for(300, step=300)
-    assert node.message.startswith("the Node has not been Ready for 10m")
+    (started,) = [each for each in cluster.events(node.name) if each["reason"] == "RetirementStarted"]
+    assert started["message"].endswith("the Node has not been Ready for 10m")
     poll(leader, 2)
     assert (node.state, node.node) == ("terminated", None)
     assert recovers.untouched

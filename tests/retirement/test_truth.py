@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from cloudctl.controllers.retirement.command.inquiries import was_deleted_by_lifecycle, what_holds
+from cloudctl.controllers.retirement.command.inquiries import is_known_to_be_gone, what_holds
 from cloudctl.controllers.retirement.command.request import Requests
 from cloudctl.model.errors import CloudctlError, WriteRefused
 from tests.retirement.fleet import poll
@@ -25,7 +25,7 @@ class Command:
         clock.sleep = sleep
         holds = partial(what_holds, leader.given.transport, None, None)
         self._requests = Requests(api, [api.get(member.name)], clock, self.lines.append, holds)
-        self._deletion_of = partial(was_deleted_by_lifecycle, leader.given.transport, None, None)
+        self._deletion_of = partial(is_known_to_be_gone, leader.given.transport, None, None)
 
     def wait(self):
         return list(self._requests.wait(20, self._deletion_of))

@@ -59,7 +59,7 @@ class Rig:
             self._catch_up(time.time())
         transport = Transport(ClusterRef(kubeconfig or control_plane.daemon_kubeconfig), self.clock)
         transport.server_clock = AdvancedServerClock(self.clock)
-        connections = Connections(as_config(config), transport, self.clock, Metrics())
+        self._connections = connections = Connections(as_config(config), transport, self.clock, Metrics())
         account = connections.identity().account
         connections.find_cluster_name()
         self.documents = Documents(transport, Installation("kube-system", connections.config.name))
@@ -73,7 +73,7 @@ class Rig:
         self._crews = [
             deque(replace(worker, linger=0) for worker in loop.workers) for loop in self.loops.values()
         ]
-        self._etcd, self._listed = Etcd(control_plane), {}
+        self._etcd, self._listed, self._synced_at = Etcd(control_plane), {}, None
         self._timers = [
             each for loop in self.loops.values() for each in loop.sources if isinstance(each, Timer)
         ]
@@ -92,6 +92,9 @@ class Rig:
     def sync(self):
         """Brings the caches up to date, and wakes the controllers as a watch would."""
         revision = self._etcd.revision()
+        if revision != self._synced_at:
+            self._synced_at = revision
+            self.given.drainer.list_again()
         for informer in self.given.informers.all():
             # A list would change nothing, unless an object was written or a test has edited the cache.
             if informer.problem or self._listed.get(informer) != (revision, informer.cache.all()):
@@ -126,7 +129,8 @@ class Rig:
     def preview(self, controller):
         """What `plan` would say, by Node name."""
         (spec,) = (each for each in CONTROLLERS if each.name == controller)
-        built, at = spec.build(self.given), self.live.snapshot()
+        read_only = self._connections.dependencies(self.given.account, self.given.informers, self.given.state)
+        built, at = spec.build(read_only), self.live.snapshot()
         decisions = preview(controller, built, at, lambda *_: nullcontext(lambda done: None)).decisions()
         return {each.about: each for each in decisions}
 
@@ -136,6 +140,7 @@ class Rig:
             timer.poll()
         taken = sum(receiver.step(wait=0) or 0 for receiver in self._receivers)
         taken += sum(map(_one_batch, self._crews))
+        taken += self.given.drainer.step()
         for deleter in self._deleters:
             deleter.step()
         while self.given.events.pending():

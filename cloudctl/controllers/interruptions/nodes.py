@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cloudctl.controllers.interruptions.record import InterruptionRecord
 from cloudctl.drain.cordon import INTERRUPTION, set_cordon
+from cloudctl.kube.events import Reporter
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.errors import Conflict, NotFound
@@ -21,7 +22,8 @@ class _Newer(NamedTuple):
 
 
 class InterruptedNodes:
-    def __init__(self, cache: NodeCache, api: NodeApi) -> None:
+    def __init__(self, cache: NodeCache, api: NodeApi, reporter: Reporter) -> None:
+        self._reporter = reporter
         self._cache = cache
         self._api = api
         self._lock = threading.Lock()
@@ -50,7 +52,7 @@ class InterruptedNodes:
         """One patch. With a record the Node is cordoned, and with None our cordon comes off."""
         edits = {INTERRUPTION_ANNOTATION: record and record.dumps(self._api.installation)}
         try:
-            saved = set_cordon(self._api, node, INTERRUPTION, record is not None, edits)
+            saved = set_cordon(self._api, node, INTERRUPTION, record is not None, edits, self._reporter)
             saved = saved or self._api.update(node, annotations=edits)
         except NotFound as error:
             raise Conflict("the Node has been deleted") from error

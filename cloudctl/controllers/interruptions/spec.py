@@ -23,7 +23,8 @@ from cloudctl.model.permissions import Access, Grant, Iam
 
 def _build(given: Dependencies) -> InterruptionsController:
     cache, clock, metrics = given.informers.node_cache, given.clock, InterruptionMetrics(given.metrics)
-    nodes = InterruptedNodes(cache, given.node_api)
+    reporter = Reporter(given.events, "interruptions")
+    nodes = InterruptedNodes(cache, given.node_api, reporter)
     given.informers.nodes.subscribe(nodes.on_change)
 
     def gate() -> None:
@@ -43,7 +44,6 @@ def _build(given: Dependencies) -> InterruptionsController:
     wakes = InterruptionSources(
         given.informers, sqs, inbox, health, hooks, instances, given.hints, accounts, clock
     )
-    reporter = Reporter(given.events, "interruptions")
     steps = InterruptionWriter(
         nodes, given.transport, given.gates, inbox, hooks, reporter, given.history, metrics
     )

@@ -39,6 +39,8 @@ class FleetFacts(NamedTuple):
     waits_unknown: str | None = None
     # The UIDs of the Nodes whose wait is stored with their roles, or is over.
     recorded: Collection[str] = ()
+    # The UIDs of the Nodes that were deleted in mid-retirement, and whose instances run on.
+    running_on: Collection[str] = ()
 
 
 class RetirementBatch(NamedTuple):
@@ -65,6 +67,7 @@ class KeyPlan(NamedTuple):
     coming: Trigger | None = None
     stranded: str = ""  # why the Node is out of scope, if it keeps its slot
     deleted: Progress | None = None  # of a former Node of this name
+    running_on: Collection[str] = ()  # as in `FleetFacts`
     # The slots that wait to have a Node of this name replaced, and those that need wait no longer.
     waits: Sequence[WaitPlan] = ()
     abandoned: Sequence[WaitPlan] = ()
@@ -113,7 +116,9 @@ def plan_batch(seen: RetirementBatch, at: Snapshot) -> dict[str, KeyPlan]:
             NextStep(replace(it, progress=progress), step, stores_wait), progress, node if holds else None
         )
     return {
-        name: _with_waits(name, each, seen)._replace(deleted=seen.deleted.get(name))
+        name: _with_waits(name, each, seen)._replace(
+            deleted=seen.deleted.get(name), running_on=fleet.running_on
+        )
         for name, each in plans.items()
     }
 
@@ -123,9 +128,7 @@ def _plan_resting(resting: RestingNode, name: str, seen: RetirementBatch, at: Sn
     node, coming, out_of_scope = resting
     if not (out_of_scope and node and name in seen.holders and needs_slot(node)):
         return KeyPlan(coming=coming)
-    progress = replace(
-        seen.progress[name].stalled(out_of_scope, at.now), operation=None, stopping=frozenset()
-    )
+    progress = replace(seen.progress[name].stalled(out_of_scope, at.now), operation=None)
     return KeyPlan(progress=progress, holder=node, stranded=out_of_scope)
 
 
@@ -172,7 +175,10 @@ def _with_waits(name: str, planned: KeyPlan, seen: RetirementBatch) -> KeyPlan:
         node, may_be_leaving = seen.resting[name].node, False
     # A Node that is back in service needs no replacement.
     back = node.uid if node and not (needs_slot(node) or may_be_leaving) else None
+    # Nor will a group replace an instance that runs on. But the control plane has one Node fewer.
+    lost = (each.wait for each in waits if each.wait.uid in seen.fleet.running_on)
+    over = {back, *(each.uid for each in lost if not each.roles)}
     return planned._replace(
-        waits=[each for each in waits if each.wait.uid != back],
-        abandoned=[each for each in waits if each.wait.uid == back],
+        waits=[each for each in waits if each.wait.uid not in over],
+        abandoned=[each._replace(replacement=None) for each in waits if each.wait.uid in over],
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.triggers.trigger import Trigger
-from cloudctl.model.node import DO_NOT_RETIRE_ANNOTATION, is_true
+from cloudctl.drain.protection import protections, summary
 from cloudctl.model.pause import PAUSED
 from cloudctl.model.timestamps import format_time
 
@@ -42,13 +42,9 @@ def unreadable_waits(it: Retirement, trigger: Trigger) -> str | None:
     return it.waits_unknown
 
 
-def opt_out(it: Retirement, trigger: Trigger) -> str | None:
-    if trigger.by_operator:
-        return None
-    if is_true(it.node.annotations, DO_NOT_RETIRE_ANNOTATION):
-        return f"the Node has the annotation {DO_NOT_RETIRE_ANNOTATION}"
-    pod = next((each for each in it.pods if each.forbids_retirement and not each.finished), None)
-    return f"pod {pod} has the annotation {DO_NOT_RETIRE_ANNOTATION}" if pod else None
+def protection(it: Retirement, trigger: Trigger) -> str | None:
+    found = [*protections(it.node, (), {}), *it.protected_pods]
+    return summary(found) if found and not trigger.is_forced else None
 
 
 def pool_breaker(it: Retirement, trigger: Trigger) -> str | None:
@@ -80,7 +76,7 @@ BLOCKERS = (
     Blocker(unknown_instance, Reach.EVERY_STEP),
     Blocker(cluster_breaker, Reach.EVERY_STEP),
     Blocker(unreadable_waits, Reach.EVERY_STEP),
-    Blocker(opt_out, Reach.THE_START),
+    Blocker(protection, Reach.THE_START),
     Blocker(pool_breaker, Reach.THE_START),
     Blocker(quorum, Reach.THE_START),
     Blocker(window, Reach.THE_START),

@@ -15,7 +15,8 @@ from cloudctl.controllers.retirement.reader import RetirementReader
 from cloudctl.controllers.retirement.slots import Slots
 from cloudctl.controllers.retirement.step import BEGIN, WITHDRAW, Step
 from cloudctl.controllers.retirement.wakes import RetirementSources
-from cloudctl.controllers.retirement.writer import RetirementWriter
+from cloudctl.controllers.retirement.writer import OWNER, RetirementWriter
+from cloudctl.drain.drainer import Drainer
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.decision import Decision
 from cloudctl.model.errors import ApiError, CloudctlError, Conflict, UnreadableState
@@ -29,8 +30,7 @@ from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source
 from cloudctl.runtime.worker import After, NextTick, Outcome, Retry
 
-# An operation under way is looked at this often, or each pollPeriod if that is shorter. kubectl also tries a
-# refused eviction again after 5 s.
+# An operation under way is looked at this often, or each pollPeriod if that is shorter.
 BUSY_PERIOD = 5.0
 
 
@@ -41,6 +41,7 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         sources: RetirementSources,
         reader: RetirementReader,
         writer: RetirementWriter,
+        drainer: Drainer,
         journal: Journal,
         slots: Slots,
         progress: ProgressByNode,
@@ -50,6 +51,7 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         self._sources = sources
         self._reader = reader
         self._writer = writer
+        self._drainer = drainer
         self._journal = journal
         self._slots = slots
         self._progress = progress
@@ -61,6 +63,7 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
             self._progress.put(node.name, Progress(node, operation))
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
+        self._drainer.register(OWNER, lambda node: queue.add([node.name]))
         return self._sources.all(queue, live)
 
     def observe(self, keys: list[str], at: Snapshot) -> RetirementBatch:
@@ -77,6 +80,10 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
             planned = plans[key] if key in plans else self._while_off(key, holders.get(key), at)
             it, step, _ = planned.next or (None, None, None)
             self._progress.put(key, planned.progress)
+            if not (planned.holder and planned.progress and planned.progress.may_drain):
+                self._drainer.stop(key, OWNER)
+            elif not (step and step.policy):
+                self._drainer.hold(key, OWNER)
             self._slots.set(key, planned.holder, it.node if it and step and step.waits_for_slot else None)
             if self._stages.show_plan(key, planned, at.now):
                 self._slots.note_wait_ended()  # perhaps by `retire --continue`
@@ -97,7 +104,8 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
     def apply(self, plans: Mapping[str, KeyPlan], at: Snapshot) -> dict[str, Outcome]:
         for planned in plans.values():
             if planned.deleted and (operation := planned.deleted.operation):
-                self._journal.node_deleted(planned.deleted.node, operation, at.now)
+                node = planned.deleted.node
+                self._journal.node_deleted(node, operation, node.uid in planned.running_on, at.now)
         outcomes: dict[str, Outcome] = {}
         times_freed = self._slots.times_freed
         for key, planned in plans.items():
@@ -105,6 +113,8 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
                 for wait in (*planned.abandoned, *(each for each in planned.waits if each.replacement)):
                     self._writer.end_wait(wait)
                     self._slots.note_wait_ended()
+                    if wait.wait.uid in planned.running_on and not planned.deleted:
+                        self._journal.runs_on(wait.wait)
                 if not planned.next or planned.next.step.error:
                     continue
                 if planned.next.step.waits_for_slot and self._slots.times_freed > times_freed:
@@ -118,12 +128,16 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
 
     def _take(self, planned: NextStep, has_waits: bool) -> Outcome:
         it, step, stores_wait = planned
+        if step.action is BEGIN:
+            self._writer.check_start(it)
         if stores_wait:
             self._writer.store_wait(it, step)
         done = self._writer.take(it, step)
         name, progress = it.node.name, it.progress.after(done, self._clock.monotonic())
         self._progress.put(name, None if done.action is WITHDRAW else progress)
         self._stages.show(name, stage_of(done))
+        if done.action is BEGIN or not progress.may_drain:
+            self._drainer.stop(name, OWNER)
         if done.action and done.action.frees_slot:
             self._slots.set(name)
         return self._next_look(done, progress, it.settings.poll_period, has_waits or stores_wait)
@@ -134,8 +148,7 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         if (backoff_left := progress.retry_at - self._clock.monotonic()) > 0:
             return After(min(backoff_left, period))
         period = min(BUSY_PERIOD, period) if progress.operation or has_waits else period
-        wait_left = done.drain.look_again_in if done.drain else None
-        return After(wait_left) if wait_left is not None and wait_left < period else NextTick(period)
+        return NextTick(period)
 
     def _note_failed_step(self, key: str, error: CloudctlError, at: Snapshot) -> None:
         """Else `status` would show the step as taken. A conflict is settled by the very next pass."""

@@ -1,7 +1,7 @@
 """One Node's retirement, as the blockers and the phases see it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -11,10 +11,11 @@ from cloudctl.controllers.retirement.progress import Progress
 from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.retirement.triggers.trigger import Trigger
+from cloudctl.drain.progress import DrainProgress
+from cloudctl.drain.protection import Protection
 from cloudctl.model.instance import Answer, Instance
 from cloudctl.model.node import Node
 from cloudctl.model.pause import time_paused
-from cloudctl.model.pod import Pod
 from cloudctl.runtime.snapshot import Snapshot
 
 # It is "held" if this leader began the Node's retirement, or found it under way when it took over.
@@ -30,7 +31,8 @@ class Retirement:
     progress: Progress
     triggers: Sequence[Trigger] = ()  # also those that are not due yet
     rivals: tuple[str, ...] = ()
-    pods: tuple[Pod, ...] = ()  # read only while draining, and when an automatic trigger is due
+    protected_pods: Sequence[Protection] = ()  # read only before an operation begins
+    drain: DrainProgress = field(default_factory=DrainProgress)
     pool: Pool | None = None  # None if only EC2 can tell, and it has not
     cluster_unwell: bool = False
     pool_unwell: bool = False

@@ -2,12 +2,16 @@
 
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
+from cloudctl.controllers.retirement.notes import TO_FORCE
 from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
+from cloudctl.controllers.retirement.replacements import Wait
 from cloudctl.controllers.retirement.step import FAIL, FINISH, WITHDRAW, Action, Step
 from cloudctl.kube.events import Reporter
 from cloudctl.model.node import Node
 from cloudctl.state.history import History
+
+_RUNS_ON = "the Node was deleted before its instance was terminated, so the instance runs on"
 
 
 class Journal:
@@ -23,6 +27,8 @@ class Journal:
         """`node` is as it was just before the step's last write."""
         if step.is_refusal:
             self._reporter.say(node, "RetirementRefused", step.reason, warning=True)
+        if step.protected_by:
+            self._reporter.say(node, "RetirementBlocked", f"{step.protected_by}. {TO_FORCE}", warning=True)
         if not (action := step.action):
             return
         if action.event:
@@ -40,12 +46,17 @@ class Journal:
     def called(self, it: Retirement, reason: str) -> None:
         self._history.add(it.node, it.instance_id, "terminate", reason)
 
-    def node_deleted(self, node: Node, operation: Operation, now: float) -> None:
-        """Lifecycle can delete the Node before we see that its instance is gone, which ends the operation."""
+    def node_deleted(self, node: Node, operation: Operation, runs_on: bool, now: float) -> None:
+        """The Node can be deleted before we see that its instance is gone, which ends the operation."""
         action = FINISH if operation.was_called else WITHDRAW
-        self._reporter.say(node, action.event, f"{operation.instance_id}: the Node is gone")
-        self._history.add(node, operation.instance_id, action.history, "the Node is gone")
+        reason = _RUNS_ON if runs_on else "the Node is gone"
+        self._reporter.say(node, action.event, f"{operation.instance_id}: {reason}", warning=runs_on)
+        self._history.add(node, operation.instance_id, action.history, reason)
         self._count(operation, action, now)
+
+    def runs_on(self, wait: Wait) -> None:
+        """For a Node whose deletion did not tell that."""
+        self._history.add(Node(wait.node, wait.uid), wait.instance_id, WITHDRAW.history, _RUNS_ON)
 
     def replaced(self, planned: WaitPlan) -> None:
         wait = planned.wait

@@ -15,19 +15,21 @@ from cloudctl.model.notes import Notes
 WAITING, REPLACING, STOPPED = "Waiting", "Replacing", "Stopped"
 # A replacement usually joins within minutes, so a longer wait is a problem.
 REPLACEMENT_OVERDUE = 900.0
+TO_FORCE = "To retire the Node all the same: cloudctl retire NODE --force"
 
 
 class Stage(NamedTuple):
     name: str
     why: str
     is_overdue: bool = False
+    protected_by: str = ""
 
 
 def stage_of(step: Step) -> Stage | None:
     if step.condition is None:
         return Stage(WAITING, step.reason) if step.waits_unseen or step.error else None
     _, name, message, _ = step.condition
-    return Stage(name, message if name == FAILED else step.reason)
+    return Stage(name, message if name == FAILED else step.reason, protected_by=step.protected_by)
 
 
 class Stages:
@@ -68,6 +70,11 @@ class Stages:
         shown = {name: each for name, each in own.items() if name in holders} | awaited
         shown |= {name: each for name, each in own.items() if name not in awaited}
         problems = [f"{name} has failed: {each.why}" for name, each in own.items() if each.name == FAILED]
+        problems += (
+            f"{name} is cordoned and keeps its slot, but {each.protected_by}. {TO_FORCE}"
+            for name, each in own.items()
+            if each.protected_by and name in holders
+        )
         if self._slots.has_waiters():
             problems += (
                 f"{name} holds others up: {each.why}" for name, each in own.items() if each.name == STOPPED

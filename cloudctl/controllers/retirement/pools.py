@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.model.instance import Instance
+from cloudctl.model.managers import EKS_GROUP_LABEL, KARPENTER_LABEL
 from cloudctl.model.node import Node
 from cloudctl.model.tag_rules import CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG
 
 GROUP_TAG = "aws:autoscaling:groupName"
-_POOL_LABELS = ("karpenter.sh/nodepool", "eks.amazonaws.com/nodegroup", "kops.k8s.io/instancegroup")
+_POOL_LABELS = (KARPENTER_LABEL, EKS_GROUP_LABEL, "kops.k8s.io/instancegroup")
 
 
 class Pool(NamedTuple):

@@ -1,13 +1,13 @@
 """What a leader remembers of each retirement. A successor manages without it."""
 
+import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.controllers.retirement.stall import Stall
-from cloudctl.controllers.retirement.step import BEGIN, EVICT, FAIL, Step
-from cloudctl.drain.plan import DrainMemory
+from cloudctl.controllers.retirement.step import BEGIN, FAIL, Step
 from cloudctl.model.node import Node
 from cloudctl.runtime.backoff import Backoff
 
@@ -22,31 +22,29 @@ class Progress:
     retry_at: float = 0.0  # on the monotonic clock
     # EC2 has said "terminated", which is final whatever a lagging read says later.
     seen_terminated: bool = False
-    drain: DrainMemory = field(default_factory=DrainMemory)
-    # The pods that have been evicted and are stopping, by UID.
-    stopping: frozenset[str] = frozenset()
+    # No pod was protected at the last look, which stands until this time on the monotonic clock.
+    unprotected_until: float = -math.inf
     stall: Stall = field(default_factory=Stall)
+
+    @property
+    def may_drain(self) -> bool:
+        return self.operation is not None and self.operation.step == "Draining"
 
     def stalled(self, why: str, now: float) -> "Progress":
         return replace(self, stall=self.stall.after(why, now))
 
     def before(self, step: Step, operation: Operation | None, now: float) -> "Progress":
         """What holds whether or not the step is taken."""
-        start = replace(self, drain=DrainMemory(), stall=Stall()) if step.action is BEGIN else self
+        start = replace(self, stall=Stall(), unprotected_until=-math.inf) if step.action is BEGIN else self
         return replace(
             start.stalled(step.stalled_by, now),
             operation=operation,
             seen_terminated=self.seen_terminated or step.is_gone,
-            drain=step.drain.memory if step.drain else start.drain,
-            stopping=frozenset(pod.uid for pod in (step.drain.pods if step.drain else ()) if pod.gone_by),
         )
 
     def after(self, done: Step, monotonic: float) -> "Progress":
         has_ended = done.action is not None and done.action.outcome
         progress = replace(self, operation=None if has_ended else done.save or self.operation)
-        if done.action is EVICT and done.drain:
-            evicted = {pod.uid for pod in done.drain.evict}.difference(done.drain.memory.refusals)
-            return replace(progress, drain=done.drain.memory, stopping=self.stopping | evicted)
         if done.action is FAIL:
             retry_at = monotonic + AFTER_FAILURE.delay(self.failures)
             return replace(progress, retry_at=retry_at, failures=self.failures + 1)

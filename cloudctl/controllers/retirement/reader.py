@@ -1,5 +1,6 @@
 """Reads what the plan needs for the Nodes of a batch."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,19 +10,21 @@ from cloudctl.aws.inventory import look_up, read_in_batches
 from cloudctl.controllers.retirement import pools
 from cloudctl.controllers.retirement.batch import DueNode, FleetFacts, RestingNode, RetirementBatch
 from cloudctl.controllers.retirement.breaker_watch import BreakerReader
+from cloudctl.controllers.retirement.deleted_nodes import DeletedNodes
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.operation import has_traces
 from cloudctl.controllers.retirement.phases import awaiting_replacement
 from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
+from cloudctl.controllers.retirement.phases.draining import policy_of
 from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.progress import Progress
 from cloudctl.controllers.retirement.replacements import Replacements, Waits, fleet_size, is_newcomer
 from cloudctl.controllers.retirement.triggers import earliest
 from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.retirement.watchlist import Watchlist
+from cloudctl.drain.drainer import Drainer
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
-from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import ApiError, Conflict, Denied, NotFound, UnreadableState
 from cloudctl.model.instance import Answer, Health, Instance, Unknown
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
@@ -29,13 +32,16 @@ from cloudctl.model.possible_nodes import host_name, host_names
 from cloudctl.model.provider_id import ProviderId, Skip
 from cloudctl.runtime.snapshot import Snapshot
 
+# A whole pool can be queued for hours, so a Node with no protected pod is listed only this often.
+UNPROTECTED_FOR = 300.0
+
 
 class RetirementReader:
     def __init__(
         self,
         nodes: NodeCache,
         node_api: NodeApi,
-        pods: PodApi,
+        drainer: Drainer,
         ec2: Ec2,
         watchlist: Watchlist,
         replacements: Replacements,
@@ -43,11 +49,12 @@ class RetirementReader:
     ) -> None:
         self._nodes = nodes
         self._node_api = node_api
-        self._pods = pods
+        self._drainer = drainer
         self._ec2 = ec2
         self._watchlist = watchlist
         self._replacements = replacements
         self._breakers = breakers
+        self._deletions = DeletedNodes(nodes, ec2)
 
     def read(
         self, keys: Sequence[str], known: Mapping[str, Progress], holders: Mapping[str, Node], at: Snapshot
@@ -75,6 +82,7 @@ class RetirementReader:
                     resting[key] = RestingNode(node, first)
         holders = {name: node for name, node in holders.items() if name not in deleted}
         fleet = self._fleet(at, any_is_due=bool(due))
+        fleet = fleet._replace(running_on=self._deletions.running_on(deleted, fleet.waits, keys, at))
         read = list(self._read_due(due, progress, holders, at))
         return RetirementBatch(read, resting, progress, deleted, holders, fleet)
 
@@ -161,17 +169,36 @@ class RetirementReader:
             it = replace(it, triggers=triggers, pool=pool, cluster_unwell=unwell)
             if not it.instance or it.instance.is_ending:
                 return it
-            is_due = any(each.due <= at.now and not each.by_operator for each in triggers)
-            is_draining = it.operation and it.operation.step == "Draining"
-            pods = self._pods.on_node(node.name) if is_draining or (is_due and not (unwell or ours)) else ()
             rivals = self._rivals(node, it.instance, uninitialized)
-            return replace(it, rivals=rivals, pods=tuple(pods), pool_unwell=pool in tripped)
+            return self._with_pods(
+                replace(it, rivals=rivals, pool_unwell=pool in tripped), is_ours=bool(ours)
+            )
 
         for node, (instance_id, _) in named:
             try:
                 yield DueNode(facts_of(node, instance_id))
             except ApiError as error:
                 yield DueNode(bare(node, instance_id, Unknown(error)), error)
+
+    def _with_pods(self, it: Retirement, is_ours: bool) -> Retirement:
+        at, due = it.at, [each for each in it.triggers if each.due <= it.at.now]
+        if due and it.operation and it.operation.step == "Draining":
+            it = replace(it, drain=self._drainer.progress(it.node, policy_of(it, it.operation, due[0])))
+        # An outage can make many Nodes due at once, and none of those can begin.
+        may_begin = [each for each in due if not (it.cluster_unwell and each.heeds_cluster_breaker)]
+        if (
+            is_ours
+            or all(each.is_forced for each in may_begin)
+            or at.monotonic < it.progress.unprotected_until
+        ):
+            return it
+        # The writer looks again before a start, so the server's cache will do while the Node is queued.
+        is_queued = it.progress.unprotected_until > -math.inf
+        found = [
+            each for each in self._drainer.lookups.contents(it.node, cached=is_queued).protections if each.pod
+        ]
+        until = at.monotonic + (0.0 if found else UNPROTECTED_FOR)
+        return replace(it, protected_pods=found, progress=replace(it.progress, unprotected_until=until))
 
     def _read_afresh(self, cached: Node, at: Snapshot) -> Node:
         node = self._node_api.get(cached.name)

@@ -5,9 +5,25 @@ from collections.abc import Sequence
 from cloudctl.controllers.retirement.triggers.trigger import Trigger
 from cloudctl.drain import cordon
 from cloudctl.model.instance import Instance
+from cloudctl.model.managers import KARPENTER_LABEL, NodeManager, manager_of
 from cloudctl.model.node import Node
 from cloudctl.model.possible_nodes import has_address_of, is_named_after
 from cloudctl.model.tag_rules import clusters_named
+
+_LEFT_TO: dict[NodeManager | None, str] = {
+    NodeManager.KARPENTER: "Karpenter looks after the Node",
+    NodeManager.AUTO_MODE: "EKS Auto Mode looks after the Node, and only it can terminate the instance",
+}
+
+
+def why_left_to_another(node: Node, instance: Instance | None = None) -> str | None:
+    """Both drain a Node that is deleted, launch what its pods need, and heed their own disruption budgets."""
+    if (manager := manager_of(node, instance)) not in _LEFT_TO:
+        return None
+    return (
+        f"{_LEFT_TO[manager]}. To have it drained and replaced: kubectl delete node {node.name}. "
+        f'To leave such Nodes out, set retirement.nodeSelector to "!{KARPENTER_LABEL}"'
+    )
 
 
 def refusal(

@@ -17,6 +17,7 @@ from cloudctl.controllers.retirement.wakes import RetirementSources
 from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.controllers.retirement.writer import RetirementWriter
 from cloudctl.controllers.spec import Dependencies, Spec
+from cloudctl.drain.rights import DRAIN_RIGHTS
 from cloudctl.kube.events import Reporter
 from cloudctl.model.finding import Finding, warned
 from cloudctl.model.permissions import Access, Ec2Write, Iam
@@ -30,12 +31,13 @@ def _build(given: Dependencies) -> RetirementController:
     reporter = Reporter(given.events, "retirement")
     journal = Journal(reporter, given.history, metrics)
     watch_breakers = partial(BreakerWatch, reader=breakers, gauge=metrics.breakers)
-    apis = nodes, given.node_api, given.pods, given.ec2
+    apis = nodes, given.node_api, given.drainer, given.ec2
     return RetirementController(
         nodes,
         RetirementSources(given, watchlist, slots, progress, replacements, watch_breakers),
         RetirementReader(*apis, watchlist, replacements, breakers),
         RetirementWriter(*apis, replacements, progress, reporter, journal, given.transport.server_now),
+        given.drainer,
         journal,
         slots,
         progress,
@@ -71,7 +73,6 @@ RETIREMENT = Spec(
         Access("get", "nodes"),
         Access("patch", "nodes"),
         Access("patch", "nodes/status"),
-        Access("list", "pods"),
-        Access("create", "pods/eviction"),
+        *DRAIN_RIGHTS,
     ],
 )

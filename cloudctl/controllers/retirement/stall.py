@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from cloudctl.drain.plan import DrainMemory, DrainStep
+from cloudctl.drain.progress import DrainProgress
+from cloudctl.drain.steps import DrainStep
 from cloudctl.model.durations import format_duration
 
 # A stall that took less than this share of the drain's time does not explain its timeout.
@@ -25,13 +26,13 @@ class Stall:
         return self.seconds + (0.0 if self.since is None else now - self.since)
 
 
-def why_timed_out(step: DrainStep, memory: DrainMemory, stall: Stall, timeout: float, now: float) -> str:
+def why_timed_out(step: DrainStep, drain: DrainProgress, stall: Stall, timeout: float, now: float) -> str:
     if (lost := stall.total(now)) >= NOTABLE_SHARE * timeout:
         # While the stall lasted nothing was asked of the pods, so they may well have been free to go.
-        pods = f" on {step.waits_for}" if stall.since is None else ""
+        pods = f" on {step.waits_for}" if stall.since is None and drain.originals else ""
         return (
             f"the drain timed out{pods} after standing still for {format_duration(round(lost))} ({stall.why})"
         )
-    if memory.pods_at_start is None and len(step.evict) == len(step.pods):
+    if step.pods and not (drain.originals or step.protected or any(pod.gone_by for pod in step.pods)):
         return "the drain timed out before this leader could try an eviction"
     return f"the drain timed out on {step.waits_for}"

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cloudctl.controllers.retirement.operation import Operation
-from cloudctl.drain.plan import DrainStep
+from cloudctl.drain.policy import DrainPolicy
+from cloudctl.drain.steps import DrainStep
 from cloudctl.model.node import Condition
 
 
@@ -56,7 +57,10 @@ class Step:
     condition: Condition | None
     action: Action | None = None
     save: Operation | None = None
+    # With a policy the Drainer works on the Node, and without one it stands still.
+    policy: DrainPolicy | None = None
     drain: DrainStep | None = None
+    protected_by: str = ""  # what keeps it from beginning or from going on, until someone acts
     # An automatic trigger is coming, or is held back. The Node gets no condition for that.
     waits_unseen: bool = False
     waits_for_slot: bool = False

@@ -14,14 +14,14 @@ from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.controllers.spec import Dependencies
 from cloudctl.model.errors import ApiError, Denied, Unauthenticated, UnreadableState
 from cloudctl.model.node import RETIRE_LABEL, Node
+from cloudctl.model.opt_outs import node_opt_out
 from cloudctl.model.provider_id import Skip
 from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source, Timer, Wake, Watch
 
 STATUS_CHECK_PERIOD = 60.0
-# Watching pods would take a right that polling does not. So while pods stop, they are listed this often.
-DRAIN_PERIOD = 1.0
+SLOT_PERIOD = 1.0
 # However many Health events come, they lead to one scan in this time.
 HINT_PERIOD = 1.0
 
@@ -39,7 +39,6 @@ class RetirementSources:
         self._informer = given.informers.nodes
         self._nodes = given.informers.node_cache
         self._ec2 = given.ec2
-        self._pods = given.pods
         self._watchlist = watchlist
         self._slots = slots
         self._progress = progress
@@ -54,7 +53,7 @@ class RetirementSources:
         config = live.snapshot().config
         settings = config.retirement
         timers = (
-            (True, min(DRAIN_PERIOD, settings.poll_period), self._can_move_on),
+            (True, min(SLOT_PERIOD, settings.poll_period), self._can_move_on),
             (settings.scheduled_events, settings.poll_period, self._scan_events),
             (settings.scheduled_events and config.interruptions.enabled, HINT_PERIOD, self._scan_on_news),
             (settings.status_checks_after, STATUS_CHECK_PERIOD, self._scan_status_checks),
@@ -112,10 +111,6 @@ class RetirementSources:
         # The waits of an earlier leader, and those that were unreadable, may have no Node to lead us to them.
         before, self._awaited = self._awaited, {each.node for each in self._replacements.last_read().waits}
         yield from self._awaited - before
-        for name, progress in self._progress.all().items():
-            if progress.stopping and not at.pause:
-                running = {pod.uid for pod in self._pods.on_node(name) if not pod.finished}
-                yield from [name] if progress.stopping - running else []
         yield from self._slots.waiters_to_wake()
 
     def _all_keys(self, at: Snapshot) -> Iterator[Wake]:
@@ -147,9 +142,5 @@ class RetirementSources:
             return needs_slot(node), None, (), None
         traces = has_traces(node)
         causes = tuple(each.why for each in self._watchlist.triggers(node, named.instance_id, at))
-        awaited = (
-            (node.volumes_attached, node.volumes_in_use, node.ready)
-            if traces and node.unschedulable
-            else None
-        )
+        awaited = node_opt_out(node.annotations) or None if causes else None
         return traces, (node.labels[RETIRE_LABEL],) if is_requested(node) else None, causes, awaited

@@ -1,5 +1,6 @@
 """Takes one step of a retirement. After a crash between any two writes, the plan can go on from there."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -8,22 +9,21 @@ from cloudctl.aws.ec2 import Ec2
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.journal import Journal
 from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
-from cloudctl.controllers.retirement.phases.draining import drain_of
 from cloudctl.controllers.retirement.phases.failed import failure
 from cloudctl.controllers.retirement.phases.terminating import in_doubt
-from cloudctl.controllers.retirement.plan import plan
 from cloudctl.controllers.retirement.progress import ProgressByNode
 from cloudctl.controllers.retirement.replacements import Replacements, Waits, new_wait
-from cloudctl.controllers.retirement.step import BEGIN, EVICT, TERMINATE, Step
+from cloudctl.controllers.retirement.step import BEGIN, TERMINATE, Step
+from cloudctl.controllers.retirement.triggers.operator import is_forced
 from cloudctl.drain.cordon import RETIREMENT, set_cordon
-from cloudctl.drain.evictions import evict
-from cloudctl.drain.plan import blocking_pods
+from cloudctl.drain.drainer import Drainer
 from cloudctl.kube.events import Reporter
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
-from cloudctl.kube.pods import PodApi
 from cloudctl.model.errors import ApiError, Conflict, Denied, Invalid, NotFound, Unavailable, WriteRefused
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
+
+OWNER = "retirement"  # of its drains
 
 
 @contextmanager
@@ -40,7 +40,7 @@ class RetirementWriter:
         self,
         nodes: NodeCache,
         node_api: NodeApi,
-        pods: PodApi,
+        drainer: Drainer,
         ec2: Ec2,
         replacements: Replacements,
         progress: ProgressByNode,
@@ -50,13 +50,19 @@ class RetirementWriter:
     ) -> None:
         self._nodes = nodes
         self._node_api = node_api
-        self._pods = pods
+        self._drainer = drainer
         self._ec2 = ec2
         self._replacements = replacements
         self._progress = progress
         self._reporter = reporter
         self._journal = journal
         self._server_now = server_now
+
+    def check_start(self, it: Retirement) -> None:
+        """A queued Node's pods are read seldom. Raises Conflict if one is protected by now."""
+        if not is_forced(it.node) and self._drainer.lookups.contents(it.node).protections:
+            self._progress.put(it.node.name, replace(it.progress, unprotected_until=-math.inf))
+            raise Conflict("a protected pod has arrived since the decision")
 
     def store_wait(self, it: Retirement, step: Step) -> None:
         """It is saved before the step, so that no crash can leave a retirement that waits for nothing."""
@@ -80,12 +86,9 @@ class RetirementWriter:
     def take(self, it: Retirement, step: Step) -> Step:
         """Returns the step as it turned out."""
         node = it.node
-        if step.action is EVICT and (drain := step.drain):
-            refusals = evict(self._pods, node, drain.evict, self._reporter, drain.memory.refusals)
-            # The same plan again, which now says which pods were refused and why.
-            progress = replace(it.progress, drain=replace(drain.memory, refusals=refusals))
-            step = plan(replace(it, progress=progress))
-        elif step.action is TERMINATE:
+        if step.policy:
+            self._drainer.start(node, OWNER, step.policy)
+        if step.action is TERMINATE:
             node, step = self._terminate(it, step)
         with _deletion_as_conflict():
             self._write(node, step, it.at.now)
@@ -94,11 +97,11 @@ class RetirementWriter:
 
     def _terminate(self, it: Retirement, step: Step) -> tuple[Node, Step]:
         node, instance_id, operation = it.node, it.instance_id, it.progress.operation
-        assert operation, "only a drained Node is terminated"
-        # Since the batch was read, the steps of other Nodes may have evicted a pod onto this one.
+        assert operation, "only a Node that has an operation is terminated"
+        assert step.policy, "only a drained Node is terminated"
+        # The watch may be behind, and a pod that another Node lost may have landed on this one.
         has_rival = any(each.name != node.name for each in self._nodes.claiming(instance_id))
-        pods = () if has_rival else self._pods.on_node(node.name)
-        if has_rival or blocking_pods(node, pods, drain_of(it, operation), it.at.now):
+        if has_rival or not self._drainer.is_surely_drained(node, step.policy):
             raise Conflict("a pod or another Node has arrived since the decision")
         # This write fails if the Node has changed, as by a withdrawal. Once it has landed, a withdrawal finds
         # it and knows that it may be too late.
@@ -145,7 +148,7 @@ class RetirementWriter:
 
         api, patched = self._node_api, None
         if action and action.cordons is not None:
-            patched = set_cordon(api, node, RETIREMENT, action.cordons, annotations)
+            patched = set_cordon(api, node, RETIREMENT, action.cordons, annotations, self._reporter)
         if patched and step.condition != patched.retiring:
             # The step has been taken and must get its Event, so a conflict here is left to the next pass.
             with suppress(Conflict):

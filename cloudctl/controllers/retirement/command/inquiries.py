@@ -4,6 +4,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from cloudctl.controllers.retirement.replacements import WAITS, Wait, Waits
+from cloudctl.controllers.retirement.step import FINISH
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import ApiError, CloudctlError, Denied, UnreadableState
 from cloudctl.model.node import Node
@@ -71,11 +72,10 @@ def read_history(transport: Transport, name: str | None, namespace: str | None) 
     return entries
 
 
-def was_deleted_by_lifecycle(
-    transport: Transport, name: str | None, namespace: str | None, node: Node
-) -> bool:
+def is_known_to_be_gone(transport: Transport, name: str | None, namespace: str | None, node: Node) -> bool:
+    """Whether lifecycle has deleted the Node, or retirement has ended its instance."""
     entries = read_history(transport, name, namespace)
-    return any((each.uid, each.action) == (node.uid, "delete") for each in entries)
+    return any(each.uid == node.uid and each.action in ("delete", FINISH.history) for each in entries)
 
 
 def stop_waiting(documents: Documents, names: Collection[str], dry_run: bool) -> list[Wait]:

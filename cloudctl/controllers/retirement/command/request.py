@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from cloudctl.controllers.retirement.condition import FAILED, TERMINATED, TERMINATING
 from cloudctl.controllers.retirement.operation import is_half_retired
+from cloudctl.controllers.retirement.refusals import why_left_to_another
 from cloudctl.controllers.retirement.triggers.operator import FORCE, is_forced, is_requested
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.durations import format_duration
@@ -40,7 +41,8 @@ def why_not_retirable(node: Node) -> str | None:
             f"To remove it: kubectl annotate node {node.name} {IGNORE_ANNOTATION}-"
         )
     skip = parse_provider_id(node.provider_id)
-    return f"{node.name} cannot be retired: {skip.reason}" if isinstance(skip, Skip) else None
+    why = skip.reason if isinstance(skip, Skip) else why_left_to_another(node)
+    return why and f"{node.name} cannot be retired: {why}"
 
 
 def make_request(nodes: NodeApi, node: Node, force: bool) -> str:
@@ -112,7 +114,7 @@ class _Retiring(_Follower):
         return None
 
     def _once_gone(self, waited: float) -> str | None:
-        """Anyone can delete a Node. Only a deletion by lifecycle shows that its instance is gone."""
+        """Anyone can delete a Node. Only the history shows that its instance is gone."""
         name, deleted = self.node.name, self._deletion_of(self.node)
         self._gone_at = waited if self._gone_at is None else self._gone_at
         if deleted:
@@ -174,7 +176,7 @@ class Requests:
         self._progress = progress
 
     def wait(self, patience: float, deletion_of: Callable[[Node], bool]) -> Iterator[str]:
-        """`deletion_of` says whether lifecycle deleted a Node."""
+        """`deletion_of` says whether a deleted Node's instance is known to be gone."""
         hint_after = min(ANSWER_TIME, patience)
         followers = [
             _Retiring(

@@ -3,7 +3,7 @@
 from cloudctl.controllers.retirement.blockers import Reach, first_block
 from cloudctl.controllers.retirement.condition import FAILED
 from cloudctl.controllers.retirement.facts import Retirement
-from cloudctl.controllers.retirement.refusals import refusal
+from cloudctl.controllers.retirement.refusals import refusal, why_left_to_another
 from cloudctl.controllers.retirement.step import FAIL, Step
 from cloudctl.controllers.retirement.triggers.trigger import Trigger
 from cloudctl.model.node import Condition
@@ -12,6 +12,9 @@ from cloudctl.model.node import Condition
 def plan(it: Retirement, trigger: Trigger | None) -> Step | None:
     if not (trigger and it.instance):
         return None
+    # An operation that is under way has moved pods already, so it is finished.
+    if not (it.operation and it.slot == "held") and (why := why_left_to_another(it.node, it.instance)):
+        return refuse(it, why)
     if why := refusal(it.node, it.instance, trigger, it.rivals, it.at.scope.cluster_name):
         return refuse(it, why)
     is_backing_off = not it.operation and it.at.monotonic < it.progress.retry_at

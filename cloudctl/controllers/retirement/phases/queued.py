@@ -28,8 +28,9 @@ def _wait(it: Retirement, trigger: Trigger, block: blockers.Block) -> Step:
             reason, trigger.condition(QUEUED, reason), waits_for_slot=block.blocker.check is blockers.slot
         )
     reason = f"{trigger.why}, but {block.why}"
+    protected_by = block.why if block.blocker.check is blockers.protection else ""
     # An operator is waiting for an answer, so that Node shows `Queued`. An outage can set off the automatic
     # triggers on many Nodes at once, so those get no write.
     if trigger.by_operator and not shows(it.node, TERMINATED):
-        return Step(reason, trigger.condition(QUEUED, reason))
-    return Step(reason, it.node.retiring, waits_unseen=True)
+        return Step(reason, trigger.condition(QUEUED, reason), protected_by=protected_by)
+    return Step(reason, it.node.retiring, waits_unseen=True, protected_by=protected_by)

@@ -1,5 +1,6 @@
 """EC2 has been asked to terminate the instance, or shows it as shutting down, whoever asked."""
 
+import math
 from dataclasses import replace
 
 from cloudctl.controllers.retirement.condition import TERMINATED, TERMINATING, shows, terminating
@@ -39,7 +40,10 @@ def _while_in_doubt(it: Retirement, trigger: Trigger | None) -> Step:
     again = failed.plan(it, trigger) or draining.plan(it, trigger)
     if again and again.action is TERMINATE:
         return again
-    return replace(in_doubt(it.instance_id), action=CORDON if again and again.action is CORDON else None)
+    # A new leader has yet to see that the Node is drained. Nothing may be evicted for that.
+    policy = again.policy._replace(evict_until=-math.inf) if again and again.policy else None
+    action = CORDON if again and again.action is CORDON else None
+    return replace(in_doubt(it.instance_id), action=action, policy=policy)
 
 
 def in_doubt(instance_id: str) -> Step:

@@ -12,7 +12,6 @@ from cloudctl.controllers.retirement.progress import Progress
 from cloudctl.controllers.retirement.triggers import find_all
 from cloudctl.controllers.retirement.triggers.trigger import Signs, Trigger
 from cloudctl.drain.progress import DrainProgress
-from cloudctl.drain.protection import protections
 from cloudctl.model.errors import Throttled
 from cloudctl.model.instance import Instance, Missing, ScheduledEvent, Unknown
 from cloudctl.model.node import Condition, Node
@@ -46,8 +45,7 @@ def shows(reason):
 
 def pod(**fields):
     pods = (Pod("default", "web", workload=Workload("ReplicaSet", "web"), **fields),)
-    found = protections(Node("a", "uid"), pods, {})
-    return {"drain": DrainProgress(pods, attachments=()), "protected_pods": found}
+    return {"drain": DrainProgress(pods, attachments=())}
 
 
 def not_ready(seconds, ready="Unknown"):

@@ -105,6 +105,7 @@ def test_a_trigger_that_could_not_begin_does_not_keep_a_cancelled_request_going(
 ):
     node = fleet.add()
     node.ask("force")
+    fleet.add_budget()
     node.add_pod("web", annotations={DO_NOT_RETIRE: "true"} if trigger == "do-not-retire" else None)
     if trigger == "a fresh condition":
         report(node)

@@ -43,7 +43,7 @@ def unreadable_waits(it: Retirement, trigger: Trigger) -> str | None:
 
 
 def protection(it: Retirement, trigger: Trigger) -> str | None:
-    found = [*protections(it.node, (), {}), *it.protected_pods]
+    found = [*protections(it.node, it.drain.pods or (), it.drain.volumes), *it.protected_pods]
     return summary(found) if found and not trigger.is_forced else None
 
 

@@ -10,7 +10,7 @@ _MAX_TIMEOUTS = 100
 _MAX_WAIT = 48 * 3600
 
 
-class Hook(NamedTuple):
+class LifecycleHook(NamedTuple):
     timeout: float
     global_timeout: float
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cloudctl.sandbox.autoscaling.hooks import Hook, LifecycleAction, longest_wait
+from cloudctl.sandbox.autoscaling.hooks import LifecycleAction, LifecycleHook, longest_wait
 from cloudctl.sandbox.service_error import ServiceError
 
 _WAITING_STATES = {"Terminate": "Terminating:Wait", "ReplaceRootVolume": "ReplacingRootVolume:Wait"}
@@ -29,7 +29,7 @@ class AutoScalingService:
             # Every action so far, those that have ended too.
             self.hooks: list[LifecycleAction] = []
             # By the group's name, and then the hook's.
-            self.group_hooks: dict[str, dict[str, Hook]] = {}
+            self.group_hooks: dict[str, dict[str, LifecycleHook]] = {}
             # By the group's name. An IAM policy's conditions can ask for them.
             self.group_tags: dict[str, dict[str, str]] = {}
             self.members: dict[str, GroupMember] = {}
@@ -58,9 +58,9 @@ class AutoScalingService:
 
     def put_hook(
         self, group: str, name: str, timeout: float = 300, global_timeout: float | None = None
-    ) -> Hook:
+    ) -> LifecycleHook:
         with self.lock:
-            hook = Hook(timeout, global_timeout or longest_wait(timeout))
+            hook = LifecycleHook(timeout, global_timeout or longest_wait(timeout))
             self.group_hooks.setdefault(group, {})[name] = hook
             return hook
 

@@ -11,7 +11,7 @@ SUCCESS = [
     *("state", "state"),  # the ConfigMap, and the wait for the replacement
     *("node", "status"),  # the cordon and the label for load balancers
     "status",  # the wait for those
-    *("eviction", "status"),  # which the budget refuses
+    *("status", "eviction", "status"),  # which the budget refuses
     *("eviction", "status"),
     *("eviction", "status"),  # of the critical pod
     "status",  # the wait for the volume

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Literal
 from benchmarks.support.buckets import TokenBuckets
 from benchmarks.support.fast_backend import FastBackend
 from benchmarks.support.fast_store import FastStore
+from cloudctl.runtime.clock import Clock
 from cloudctl.sandbox.ec2 import Ec2Server, RecordedCall
 from cloudctl.sandbox.ec2.backend import Attachable, Backend
 from cloudctl.sandbox.ec2.errors import Ec2Error
 from cloudctl.sandbox.ec2.front import Front
-from cloudctl.sandbox.ec2.lag import Lag
 from cloudctl.sandbox.ec2.neighbours import Neighbours
 from cloudctl.sandbox.ec2.query import Query
 from cloudctl.sandbox.ec2.world import World
@@ -24,7 +24,16 @@ if TYPE_CHECKING:
 
 BackendName = Literal["moto", "fast", "bare"]
 
-_WRITES = ("CreateTags", "DeleteTags", "TerminateInstances")
+_WRITES = (
+    "CreateTags",
+    "DeleteTags",
+    "TerminateInstances",
+    "RebootInstances",
+    "EnterStandby",
+    "ExitStandby",
+    "SetDesiredCapacity",
+    "TerminateInstanceInAutoScalingGroup",
+)
 
 
 class ScratchEc2(Ec2Server):
@@ -59,13 +68,13 @@ class ScratchEc2(Ec2Server):
         self.faults.clear()
         with self.lock:
             self.backend.reset()
-            self.lag = Lag(self.faults)
-            self.scheduled_events.clear()
-            self.topology.clear()
-            self.state_reasons.clear()
-            self.impaired.clear()
+            self._start_afresh()
         self.clear_calls()
         self.buckets.refill()
+
+    def follow(self, clock: Clock) -> None:
+        """Groups, hooks, boots and launch times go by this clock until the next reset."""
+        self.autoscaling.clock, self.now = clock.monotonic, clock.now
 
     def writes(self) -> list[RecordedCall]:
         """The writes that were attempted, whether or not they succeeded."""
@@ -91,6 +100,11 @@ class ScratchEc2(Ec2Server):
         """AWS operates it, as in EKS Auto Mode. Lists leave it out unless asked, and no caller may end it."""
         with self.lock:
             self.backend.set_managed(self._instance(instance_id).id)
+
+    def set_protected(self, instance_id: str, protected: bool = True) -> None:
+        """Termination protection, which EC2 heeds and Auto Scaling does not."""
+        with self.lock:
+            self.backend.set_protected(self._instance(instance_id).id, protected)
 
     def attach_volume(self, instance_id: str, delete_on_termination: bool = True, size: int = 20) -> str:
         """Creates a volume, and attaches it."""

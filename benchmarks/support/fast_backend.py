@@ -3,7 +3,6 @@
 import ipaddress
 import itertools
 import secrets
-import time
 from collections.abc import Iterable, Mapping
 
 from benchmarks.support import fast_xml
@@ -75,7 +74,13 @@ class FastBackend:
                     self._tags.pop(resource_id, None)
 
     def set_launch_time(self, instance_id: str, seconds: float) -> None:
-        self._instances[instance_id].launched_at = seconds
+        instance = self._instances[instance_id]
+        instance.launched_at = seconds
+        for primary in map(self._attachables.__getitem__, instance.interfaces[:1]):
+            primary.attached_at = min(primary.attached_at, seconds)
+
+    def set_protected(self, instance_id: str, protected: bool) -> None:
+        self._instances[instance_id].protected = protected
 
     def set_managed(self, instance_id: str) -> None:
         self._instances[instance_id].managed = True
@@ -141,7 +146,8 @@ class FastBackend:
             state="pending",
             zone=options.zone,
             instance_type=options.instance_type,
-            launched_at=time.time(),
+            launched_at=options.at,
+            image=options.image,
             metadata_tags=options.metadata_tags,
             managed=options.managed,
         )
@@ -175,6 +181,7 @@ class FastBackend:
             device_index=device_index,
             ipv4=tuple(itertools.islice(self._private_ips, ipv4_count)),
             ipv6=(next(self._ipv6_addresses),) if ipv6 else (),
+            attached_at=instance.launched_at,
         )
         self._attachables[interface.id] = interface
         instance.interfaces.append(interface.id)

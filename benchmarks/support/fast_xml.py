@@ -39,7 +39,7 @@ def reservation(
     <instancesSet>
         <item>
             <instanceId>{instance.id}</instanceId>
-            <imageId>ami-0123456789abcdef0</imageId>
+            <imageId>{instance.image}</imageId>
             {state("instanceState", instance.state)}
             <privateDnsName>{instance.private_dns_name}</privateDnsName>
             <dnsName>{public_name}</dnsName>
@@ -165,7 +165,7 @@ def interface(
                 <instanceId>{resource.instance_id}</instanceId>
                 <deviceIndex>{resource.device_index}</deviceIndex>
                 <status>attached</status>
-                <attachTime>{_CREATED}</attachTime>
+                <attachTime>{timestamp(resource.attached_at)}</attachTime>
                 <deleteOnTermination>{_boolean(resource.delete_on_termination)}</deleteOnTermination>
                 <networkCardIndex>0</networkCardIndex>
             </attachment>"""

@@ -10,6 +10,9 @@ class EditableMotoBackend(MotoBackend):
     def set_managed(self, instance_id: str) -> None:
         self._managed.add(instance_id)
 
+    def set_protected(self, instance_id: str, protected: bool) -> None:
+        self._instances[instance_id].disable_api_termination = protected
+
     def forget(self, instance_id: str) -> None:
         model = self._instances.pop(instance_id)
         self._store.tags.pop(instance_id, None)

@@ -44,6 +44,7 @@ class Workloads:
         node_selector: Mapping[str, str] = {},
         annotations: Mapping[str, str] = {},
         stop_seconds: int = 0,
+        cpu: str = "",
         **pod_spec: object,
     ) -> None:
         """`annotations` go on the pods, and `pod_spec` replaces fields of their spec."""
@@ -54,7 +55,9 @@ class Workloads:
                 "annotations": {STOP_SECONDS: str(stop_seconds), **annotations},
             },
             "spec": {
-                "containers": [{"name": "main", "image": "none"}],
+                "containers": [
+                    {"name": "main", "image": "none", "resources": {"requests": {"cpu": cpu} if cpu else {}}}
+                ],
                 "tolerations": [dict(each) for each in tolerations],
                 "priorityClassName": priority_class,
                 "nodeSelector": dict(node_selector),

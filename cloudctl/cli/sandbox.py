@@ -47,6 +47,9 @@ def sandbox(
     launch_delay: Annotated[
         str, typer.Option(metavar="DURATION", help="How long the group takes to replace an instance.")
     ] = "0s",
+    boot_time: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long an instance takes to join, or to reboot.")
+    ] = "0s",
 ) -> None:
     """Run a local cluster and EC2, with the daemon on them.
 
@@ -58,10 +61,11 @@ def sandbox(
     Examples:
       cloudctl sandbox --demo
       cloudctl sandbox --config config.yaml --lag 20s --throttle 0.2
-      cloudctl sandbox --group-size 30 --launch-delay 5s
+      cloudctl sandbox --group-size 30 --launch-delay 5s --boot-time 15s
     """
     lag_seconds, delay_seconds = _seconds("--lag", lag), _seconds("--launch-delay", launch_delay)
-    shaped = any((config, lag_seconds, throttle, errors, group_size, delay_seconds))
+    boot_seconds = _seconds("--boot-time", boot_time)
+    shaped = any((config, lag_seconds, throttle, errors, group_size, delay_seconds, boot_seconds))
     if command := context.invoked_subcommand:
         if demo or shaped:
             raise ConfigError(f"those options start a sandbox, and `{command}` acts on one that is running.")
@@ -86,7 +90,8 @@ def sandbox(
     else:
         from cloudctl.sandbox.playground import GroupOptions, Mischief
 
-        _serve(config, Mischief(lag_seconds, throttle, errors), GroupOptions(group_size, delay_seconds))
+        group = GroupOptions(group_size, delay_seconds, boot_seconds)
+        _serve(config, Mischief(lag_seconds, throttle, errors), group)
 
 
 def _seconds(flag: str, duration: str) -> float:

@@ -102,18 +102,29 @@ def interrupt(
 
 def image(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Any name. The group starts with v1.")],
+    never_joins: Annotated[
+        bool, typer.Option("--never-joins", help="The instances run, but no Node joins.")
+    ] = False,
     never_ready: NeverReady = False,
+    pods_never_start: Annotated[
+        bool, typer.Option("--pods-never-start", help="The Nodes turn Ready, but start no pod.")
+    ] = False,
 ) -> None:
-    """Set the image of the group's future instances.
+    """Publish a version of the group's launch template.
 
-    A Node shows its image in the label sandbox.cloudctl/image.
+    The group launches its future instances with that image. A Node shows its image in the label
+    sandbox.cloudctl/image.
 
     \b
     Examples:
       cloudctl sandbox image v2
-      cloudctl sandbox image v3 --never-ready
+      cloudctl sandbox image v3 --never-joins
     """
-    _ask("image", name=name, never_ready=never_ready)
+    options = {"never-joins": never_joins, "never-ready": never_ready, "pods-never-start": pods_never_start}
+    flaws = [flaw for flaw, is_given in options.items() if is_given]
+    if len(flaws) > 1:
+        raise ConfigError(f"an image has one flaw, so choose --{flaws[0]} or --{flaws[1]}.")
+    _ask("image", name=name, flaw="".join(flaws))
 
 
 def _ask(action: str, **arguments: object) -> None:

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 
 from cloudctl.sandbox import notices
+from cloudctl.sandbox.autoscaling import LifecycleAction
 from cloudctl.sandbox.ec2 import Ec2Server
-from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.sqs import Queue
 
 HOOK_TIMEOUT = 300
@@ -13,10 +13,20 @@ HOOK_TIMEOUT = 300
 _SPOT_REASON = "Server.SpotInstanceTermination: Spot instance termination"
 
 
+def send_hook_notices(ec2: Ec2Server, queue: Queue) -> None:
+    """From now on, each termination hook that a group runs is announced there, as by EventBridge."""
+
+    def send(hook: LifecycleAction) -> None:
+        if hook.action != "Launch":
+            queue.send(notices.scale_in(hook, time=ec2.now(), region=ec2.region))
+
+    ec2.autoscaling.observers.append(send)
+
+
 class Interrupter:
-    def __init__(self, ec2: Ec2Server, queue: Queue, group: InstanceGroup | None) -> None:
+    def __init__(self, ec2: Ec2Server, queue: Queue) -> None:
         self.clock: Callable[[], float] = time.monotonic
-        self._ec2, self._queue, self._group = ec2, queue, group
+        self._ec2, self._queue = ec2, queue
         self._origin = notices.SenderOptions(region=ec2.region)
         self._reclaims: dict[str, tuple[float, str]] = {}  # when and why, by instance ID
         # Each takes an instance's ID, and returns what will happen to it.
@@ -31,7 +41,6 @@ class Interrupter:
     def step(self) -> None:
         """Terminates the instances whose time is up."""
         with self._ec2.lock:
-            self._ec2.autoscaling.step()
             for instance, (deadline, reason) in list(self._reclaims.items()):
                 if deadline <= self.clock():
                     del self._reclaims[instance]
@@ -56,8 +65,6 @@ class Interrupter:
         waiting = {
             each.name: each for each in autoscaling.hooks if each.instance_id == instance and not each.result
         }
-        if self._group:
-            self._group.scale_in(instance)
         names = list(dict.fromkeys(hooks))
         for name in names:
             hook = waiting.get(name) or autoscaling.begin_termination(

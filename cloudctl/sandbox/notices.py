@@ -11,7 +11,7 @@ from email.utils import formatdate
 from typing import Any, Literal, TypedDict, Unpack
 
 from cloudctl.sandbox.autoscaling import LifecycleAction
-from cloudctl.sandbox.autoscaling.actions import group_arn
+from cloudctl.sandbox.autoscaling.protocol import group_arn
 from cloudctl.sandbox.ec2 import naming
 from cloudctl.sandbox.ec2.world import EVENT_NOTICE_SECONDS
 
@@ -150,6 +150,8 @@ def scale_in(
     }
     if hook.action == "ReplaceRootVolume":
         fields |= {"Destination": "AutoScalingGroup", "Action": hook.action}
+    elif hook.action == "ReturnToWarmPool":
+        fields["Destination"] = "WarmPool"
     if via == "eventbridge":
         resources = [sender.group_arn(hook.group)]
         return sender.event("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action", resources, fields)

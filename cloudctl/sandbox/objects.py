@@ -1,5 +1,6 @@
 """Reads and builds the parts of Nodes and pods that the stand-ins share."""
 
+import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -23,4 +24,8 @@ def condition(kind: str, status: str, reason: str | None = None) -> Object:
 
 
 def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return stamp(time.time())
+
+
+def stamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

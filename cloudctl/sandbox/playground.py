@@ -13,17 +13,17 @@ from typing import NamedTuple
 from cloudctl.config.schema import Config, MetricsConfig, ServiceEndpoints
 from cloudctl.config.source import ConfigSource
 from cloudctl.model.errors import CloudctlError
+from cloudctl.sandbox.autoscaling import StoredGroup
 from cloudctl.sandbox.binaries import find_binaries
 from cloudctl.sandbox.cluster import ClusterAdmin
 from cloudctl.sandbox.control_plane import ControlPlane
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.ec2 import Ec2Server
 from cloudctl.sandbox.ec2.calls import RecordedCall
-from cloudctl.sandbox.group import InstanceGroup
-from cloudctl.sandbox.interrupter import Interrupter
+from cloudctl.sandbox.interrupter import Interrupter, send_hook_notices
 from cloudctl.sandbox.kubelets import Kubelets
 from cloudctl.sandbox.reactor import Reactor
-from cloudctl.sandbox.remote_server import GROUP_LABEL, IMAGE_LABEL, RemoteServer
+from cloudctl.sandbox.remote_server import RemoteServer
 from cloudctl.sandbox.workload_controllers import PROGRAMS, WorkloadControllers
 
 # The config says which region to start, so it is first read before the queue has a port.
@@ -36,6 +36,7 @@ _STARTER_CONFIG = {
 _QUEUE_POLICY = '{"Statement": [{"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}}]}'
 _TEAMS = ("payments", "payments", "search")
 _GROUP = "workers"
+_HEALTH_CHECK_SECONDS = 2
 
 
 class Mischief(NamedTuple):
@@ -47,6 +48,7 @@ class Mischief(NamedTuple):
 class GroupOptions(NamedTuple):
     size: int = 0
     launch_delay: float = 0.0
+    boot_time: float = 0.0
 
 
 class Playground(NamedTuple):
@@ -99,12 +101,13 @@ def playground(config: Config, mischief: Mischief, group_options: GroupOptions) 
         reactor = Reactor(cluster, kubelets, _warn)
         reactor.observers.append(lambda _: _warn_if_exited(controllers))
         group = _populate(ec2, kubelets, group_options)
-        reactor.groups.extend([group] if group else [])
         queue = ec2.sqs.create_queue()
         queue.attributes["Policy"] = _QUEUE_POLICY
-        interrupter = Interrupter(ec2, queue, group)
+        interrupter = Interrupter(ec2, queue)
+        send_hook_notices(ec2, queue)
         reactor.timers.append(interrupter.step)
         wait_for(lambda: not reactor.step(), "the first Nodes to join", interval=0)
+        kubelets.boot_time = group_options.boot_time
         stack.enter_context(reactor)
         ec2.side_door = RemoteServer(cluster, ec2, kubelets, group, interrupter).answer
         yield Playground(
@@ -124,14 +127,13 @@ def _find_programs() -> bool:
     return True
 
 
-def _populate(ec2: Ec2Server, kubelets: Kubelets, options: GroupOptions) -> InstanceGroup | None:
+def _populate(ec2: Ec2Server, kubelets: Kubelets, options: GroupOptions) -> StoredGroup | None:
     if not options.size:
         for team in _TEAMS:
             kubelets.launch(labels={"team": team})
         return None
-    labels = {GROUP_LABEL: _GROUP, IMAGE_LABEL: "v1"}
-    return InstanceGroup(
-        ec2, kubelets, _GROUP, options.size, labels=labels, launch_delay=options.launch_delay
+    return ec2.autoscaling.create_group(
+        _GROUP, options.size, launch_delay=options.launch_delay, health_check_delay=_HEALTH_CHECK_SECONDS
     )
 
 

@@ -1,7 +1,7 @@
 """What becomes of a pod once it is bound. No container runs: only the pod's status changes."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH, ClusterAdmin, Object
@@ -14,8 +14,8 @@ _ENDED = ("Succeeded", "Failed")
 
 
 class PodRunner:
-    def __init__(self, cluster: ClusterAdmin) -> None:
-        self._cluster = cluster
+    def __init__(self, cluster: ClusterAdmin, clock: Callable[[], float] = time.monotonic) -> None:
+        self._cluster, self._clock = cluster, clock
         self._stopping_since: dict[str, float] = {}  # by UID
 
     @property
@@ -24,8 +24,13 @@ class PodRunner:
         return bool(self._stopping_since)
 
     def writes(
-        self, pods: Sequence[Object], all_nodes: Collection[str], own_nodes: Mapping[str, Object]
+        self,
+        pods: Sequence[Object],
+        all_nodes: Collection[str],
+        own_nodes: Mapping[str, Object],
+        barren: Collection[str] = (),
     ) -> Iterator[Write]:
+        """No container starts on the Nodes named in `barren`."""
         earlier, self._stopping_since = self._stopping_since, {}
         for pod in pods:
             name = pod["spec"].get("nodeName")
@@ -42,14 +47,17 @@ class PodRunner:
                 if ready_status(pod) == "True":
                     yield partial(self._set_status, pod, {"conditions": [condition("Ready", "False")]})
             elif ready_status(pod) != "True" and not is_being_deleted(pod) and not _has_ended(pod):
-                yield partial(self._set_status, pod, _running(pod))
+                if name not in barren:
+                    yield partial(self._set_status, pod, _running(pod))
+                elif not pod["status"].get("containerStatuses"):
+                    yield partial(self._set_status, pod, _stuck(pod))
 
     def _has_stopped(self, pod: Object, earlier: Mapping[str, float]) -> bool:
         metadata = pod["metadata"]
-        since = self._stopping_since[metadata["uid"]] = earlier.get(metadata["uid"], time.monotonic())
+        since = self._stopping_since[metadata["uid"]] = earlier.get(metadata["uid"], self._clock())
         asked = metadata.get("annotations", {}).get(STOP_SECONDS, "")
         seconds: int = min(int(asked) if asked.isdecimal() else 0, metadata["deletionGracePeriodSeconds"])
-        return time.monotonic() >= since + seconds
+        return self._clock() >= since + seconds
 
     def _remove(self, pod: Object, phase: str) -> None:
         if not _has_ended(pod):
@@ -71,14 +79,29 @@ def _has_ended(pod: Object) -> bool:
     return pod["status"].get("phase") in _ENDED
 
 
+def _stuck(pod: Object) -> Object:
+    waiting = {"reason": "CreateContainerError", "message": "the container runtime cannot create containers"}
+    unstarted = {"ready": False, "started": False, "restartCount": 0, "state": {"waiting": waiting}}
+    return {
+        "conditions": [
+            condition(kind, "False", "ContainersNotReady") for kind in ("ContainersReady", "Ready")
+        ],
+        "containerStatuses": _containers(pod, unstarted),
+    }
+
+
+def _containers(pod: Object, status: Object) -> list[Object]:
+    return [
+        {"name": each["name"], "image": each["image"], "imageID": "", **status}
+        for each in pod["spec"]["containers"]
+    ]
+
+
 def _running(pod: Object) -> Object:
     started = {"ready": True, "started": True, "restartCount": 0, "state": {"running": {"startedAt": now()}}}
     return {
         "phase": "Running",
         "startTime": pod["status"].get("startTime") or now(),
         "conditions": [condition(kind, "True") for kind in ("Initialized", "ContainersReady", "Ready")],
-        "containerStatuses": [
-            {"name": each["name"], "image": each["image"], "imageID": "", **started}
-            for each in pod["spec"]["containers"]
-        ],
+        "containerStatuses": _containers(pod, started),
     }

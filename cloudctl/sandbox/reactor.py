@@ -1,12 +1,12 @@
 """The one thread that steps the groups, the kubelets and their pods."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
 from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
-from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.kubelets import Kubelets
 from cloudctl.sandbox.node_taints import taint_writes
 from cloudctl.sandbox.objects import Write
@@ -26,13 +26,13 @@ class Reactor:
         kubelets: Kubelets,
         on_error: Callable[[Exception], object],
         period: float = 0.1,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.groups: list[InstanceGroup] = []
         # Each is called on every pass, to do what has come due.
         self.timers: list[Callable[[], object]] = []
         # Each is shown all pods whenever anything has changed, before any of them is started.
         self.observers: list[Callable[[Sequence[Object]], object]] = []
-        self._cluster, self._kubelets, self._pods = cluster, kubelets, PodRunner(cluster)
+        self._cluster, self._kubelets, self._pods = cluster, kubelets, PodRunner(cluster, clock)
         self._on_error, self._period = on_error, period
         self._at_rest: object = None
         self._turn = threading.RLock()
@@ -58,8 +58,7 @@ class Reactor:
         with self._turn:
             for timer in self.timers:
                 timer()
-            for group in self.groups:
-                group.step()
+            self._kubelets.ec2.autoscaling.step()
             # Whole lists cost far more than their versions, and most passes find nothing new.
             seen = (self._kubelets.follow_instances(), self._version(_NODES), self._version(_PODS))
             if seen == self._at_rest and not self._pods.waiting:
@@ -76,7 +75,7 @@ class Reactor:
             writes = [
                 *changes.values(),
                 *taint_writes(self._cluster, own.values()),
-                *self._pods.writes(pods, nodes.keys() | changes.keys(), own),
+                *self._pods.writes(pods, nodes.keys() | changes.keys(), own, self._kubelets.barren()),
             ]
             self._at_rest = None if writes else seen
             self._attempt(writes)

@@ -4,17 +4,22 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 
 from cloudctl.model.errors import CloudctlError
+from cloudctl.sandbox.autoscaling import StoredGroup
 from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
 from cloudctl.sandbox.ec2.naming import INSTANCE
 from cloudctl.sandbox.ec2.world import World
-from cloudctl.sandbox.group import InstanceGroup
+from cloudctl.sandbox.guests import Flaw, Member
 from cloudctl.sandbox.interrupter import Interrupter
-from cloudctl.sandbox.kubelets import Kubelets, Member
+from cloudctl.sandbox.kubelets import IMAGE_LABEL, Kubelets
 from cloudctl.sandbox.loopback import HttpRequest, HttpResponse
 from cloudctl.sandbox.remote import GREETING, PREFIX
 
-GROUP_LABEL = "sandbox.cloudctl/group"
-IMAGE_LABEL = "sandbox.cloudctl/image"
+_FATES = {
+    "": "join",
+    "never-ready": "join, and never turn Ready",
+    "never-joins": "never join",
+    "pods-never-start": "join, and never start a pod",
+}
 
 
 class RemoteServer:
@@ -23,7 +28,7 @@ class RemoteServer:
         cluster: ClusterAdmin,
         ec2: World,
         kubelets: Kubelets,
-        group: InstanceGroup | None,
+        group: StoredGroup | None,
         interrupter: Interrupter,
     ) -> None:
         self._interrupter = interrupter
@@ -78,15 +83,16 @@ class RemoteServer:
                     )
             return [_line(each, interrupt(each.instance, **options)) for each in members]
 
-    def _image(self, name: str, never_ready: bool) -> list[str]:
+    def _image(self, name: str, flaw: Flaw) -> list[str]:
         if not self._group:
             raise CloudctlError("this sandbox has no group. Start one with: cloudctl sandbox --group-size 3")
         self._check_labels({IMAGE_LABEL: name})
-        with self._ec2.lock:
-            self._group.labels[IMAGE_LABEL] = name
-            self._group.never_ready = never_ready
-        fate = ", and will never turn Ready" if never_ready else ""
-        return [f"New Nodes of {self._group.name} will have the label {IMAGE_LABEL}={name}{fate}."]
+        fate = _FATES[flaw]
+        version = self._group.publish_image(name, flaw)
+        return [
+            f"Version {version} of the launch template {self._group.name} has the image {name}.",
+            f"Its instances will {fate}.",
+        ]
 
     def _find(self, target: str) -> Member:
         # An address can be reused, so a name means the newest instance that has had it.

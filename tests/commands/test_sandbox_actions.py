@@ -15,13 +15,12 @@ import urllib3
 from cloudctl.sandbox.binaries import find_binaries
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.ec2.naming import INSTANCE
-from cloudctl.sandbox.group import InstanceGroup
 from cloudctl.sandbox.interrupter import Interrupter
-from cloudctl.sandbox.kubelets import Kubelets
+from cloudctl.sandbox.kubelets import IMAGE_LABEL, Kubelets
 from cloudctl.sandbox.loopback import HttpResponse, serve_http
 from cloudctl.sandbox.playground import LocalSource, _find_programs
 from cloudctl.sandbox.reactor import Reactor
-from cloudctl.sandbox.remote_server import IMAGE_LABEL, RemoteServer
+from cloudctl.sandbox.remote_server import RemoteServer
 from tests.support import forked
 
 TAGS = {"tagging": {"tags": {"team": "core"}}}
@@ -40,12 +39,18 @@ def clock(ec2):
 
 
 @pytest.fixture
-def reactor(cluster, ec2, queue, clock, monkeypatch):
+def group(ec2, clock):
+    tags = {"kubernetes.io/cluster/c": "owned"}
+    return ec2.autoscaling.create_group("workers", 1, tags=tags, transition_time=0, health_check_delay=0)
+
+
+@pytest.fixture
+def reactor(cluster, ec2, queue, group, monkeypatch):
     """A sandbox with a group of one, which moves only when it is stepped."""
     kubelets = Kubelets(cluster, ec2, "c")
     reactor = Reactor(cluster, kubelets, on_error=lambda error: pytest.fail(str(error)))
-    reactor.groups.append(group := InstanceGroup(ec2, kubelets, "workers", 1))
-    interrupter = Interrupter(ec2, queue, group)
+    kubelets.follow_instances()
+    interrupter = Interrupter(ec2, queue)
     interrupter.clock = ec2.autoscaling.clock
     reactor.timers.append(interrupter.step)
     monkeypatch.setattr(ec2, "side_door", RemoteServer(cluster, ec2, kubelets, group, interrupter).answer)
@@ -91,8 +96,7 @@ def test_never_ready_holds_for_that_launch_alone(cloudctl, cluster, reactor):
     assert found == ["False", "False", "True"]
 
 
-def test_the_group_launches_the_latest_image(cloudctl, cluster, reactor):
-    (group,) = reactor.groups
+def test_the_group_launches_the_latest_image(cloudctl, cluster, reactor, group):
     for image, ready in ((["v2", "--never-ready"], "False"), (["v3"], "True")):
         cloudctl("sandbox", "image", *image)
         cloudctl("sandbox", "terminate", group.members[0].instance)
@@ -100,6 +104,12 @@ def test_the_group_launches_the_latest_image(cloudctl, cluster, reactor):
         name = group.members[0].name
         assert readiness(cluster, reactor, name) == ready
         assert cluster.node(name)["metadata"]["labels"][IMAGE_LABEL] == image[0]
+
+
+@pytest.mark.parametrize("flaw", ["never-joins", "pods-never-start"])
+def test_an_image_is_a_new_version_of_the_template(cloudctl, ec2, reactor, group, flaw):
+    assert "Version 2 of the launch template workers" in cloudctl("sandbox", "image", "v2", f"--{flaw}").out
+    assert ec2.images[group.template.versions[2].image] == ("v2", flaw)
 
 
 @pytest.mark.parametrize(
@@ -112,9 +122,8 @@ def test_the_group_launches_the_latest_image(cloudctl, cluster, reactor):
     ids=["spot", "capacity-reservation", "scale-in"],
 )
 def test_an_interrupted_instance_ends_when_its_first_notice_said(
-    cloudctl, ec2, queue, clock, reactor, options, detail_type, lasts, group_size
+    cloudctl, ec2, queue, clock, reactor, group, options, detail_type, lasts, group_size
 ):
-    (group,) = reactor.groups
     ((name, instance),) = group.members
     for clock.now in (0, lasts - 1):
         assert cloudctl("sandbox", "interrupt", name, *options).out.split()[:2] == [instance, name]
@@ -128,18 +137,22 @@ def test_an_interrupted_instance_ends_when_its_first_notice_said(
 
 
 @pytest.mark.parametrize("command", ["start", "stop"])
-def test_a_scale_in_of_any_node_waits_on_the_hooks_that_it_names(cloudctl, ec2, queue, reactor, command):
+def test_a_scale_in_of_any_node_waits_on_the_hooks_that_it_names(
+    cloudctl, ec2, queue, reactor, group, command
+):
     instance, name, _ = cloudctl("sandbox", "launch", "--label", "karpenter.sh/nodepool=a").out.split()
     cloudctl("sandbox", command, name)
     cloudctl("sandbox", "interrupt", name, "--kind=scale-in", "--hook=ship-logs", "--hook=drain")
     sent = [json.loads(body)["detail"]["LifecycleHookName"] for body in queue.bodies()]
     assert sent == ["ship-logs", "drain"]
     assert [hook.instance_id for hook in ec2.autoscaling.hooks] == [instance] * 2
-    assert reactor.groups[0].size == 1
+    assert group.desired == 1
 
 
-def test_an_instance_outlives_a_recommendation_and_a_health_event(cloudctl, ec2, queue, clock, reactor):
-    ((_, instance),) = reactor.groups[0].members
+def test_an_instance_outlives_a_recommendation_and_a_health_event(
+    cloudctl, ec2, queue, clock, reactor, group
+):
+    ((_, instance),) = group.members
     for kind in ("rebalance", "health"):
         cloudctl("sandbox", "interrupt", instance, "--kind", kind)
     clock.now = 3600
@@ -163,8 +176,8 @@ def test_the_sandbox_reads_its_own_queue_whatever_the_config_names(config_file, 
     ]
 
 
-def test_bad_input_changes_nothing(cloudctl, ec2, queue, reactor):
-    (member,) = reactor.groups[0].members
+def test_bad_input_changes_nothing(cloudctl, ec2, queue, reactor, group):
+    (member,) = group.members
     (ended,) = ec2.launch()
     ec2.set_state(ended, "terminated")
     for arguments, status, cause in (
@@ -177,6 +190,7 @@ def test_bad_input_changes_nothing(cloudctl, ec2, queue, reactor):
         (["launch", "--label", "team=a b"], 1, 'that label: metadata.labels: Invalid value: "a b"'),
         (["launch", "--count", "0"], 2, "--count"),
         (["image", "a b"], 1, "no Node can have that label"),
+        (["image", "v2", "--never-joins", "--never-ready"], 2, "an image has one flaw"),
         (["--lag", "1s", "launch"], 2, "those options start a sandbox"),
         (["--launch-delay", "1s"], 2, "needs --group-size"),
         (["--demo", "--group-size", "1"], 2, "takes no other option"),

@@ -55,7 +55,7 @@ def test_a_roll_finishes_and_never_goes_below_the_budget(roll, cloudctl):
 
 
 def test_a_bad_image_stops_the_roll_after_the_first_wave_and_status_says_why(roll, cloudctl):
-    roll.group.never_ready = True
+    roll.group.publish_image("v2", "never-ready")
     assert cloudctl("retire", "-l", "image=old", "--yes").status == 0
     roll.run_until(lambda: roll.images() == ["new"] * WAVE + ["old"] * (SIZE - WAVE), "the first wave")
     retiring, problems = status(roll.leader.run_for(1200, step=300), cloudctl)

@@ -7,7 +7,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from benchmarks.support.ec2 import ScratchEc2
-from tests.support.reacting import reacting  # noqa: F401
+from tests.support.reacting import reacting, stepped  # noqa: F401
 
 _session = cache(boto3.Session)  # each loads EC2's large model anew
 

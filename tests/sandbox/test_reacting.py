@@ -114,7 +114,7 @@ def test_what_is_set_by_hand_stays(reacting, cluster):
 def test_a_bad_image_spoils_only_new_nodes_and_the_group_keeps_them(reacting, add_pod):
     group = reacting.add_group(2)
     old, kept = group.members
-    group.never_ready = True
+    group.publish_image("v2", "never-ready")
     become(reacting, old, "terminated")
     _, new = group.members
     add_pod("web", new.name)
@@ -128,14 +128,14 @@ def test_a_group_replaces_what_does_not_run_after_its_delay(reacting, cluster, e
     kept, lost = group.members
     become(reacting, lost, state)
     assert group.members == [kept]
-    assert ec2.state(lost.instance) == ("terminated" if state == "stopped" else state)
+    assert ec2.state(lost.instance) == "terminated"
     group.launch_delay = 0
     reacting.settle()
     _, new = group.members
     labels = cluster.node(new.name)["metadata"]["labels"]
     assert (labels["pool"], labels["topology.kubernetes.io/zone"]) == ("a", "us-east-1b")
     tags = {"kubernetes.io/cluster/prod": "owned", "aws:autoscaling:groupName": "workers"}
-    assert ec2.tags(new.instance) == tags
+    assert ec2.tags(new.instance).items() > tags.items()
 
 
 @pytest.mark.ec2("moto")

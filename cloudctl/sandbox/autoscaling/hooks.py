@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+LAUNCHING = "autoscaling:EC2_INSTANCE_LAUNCHING"
+TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
+
 # Heartbeats keep an action waiting for at most this many timeouts, and at most this long.
 _MAX_TIMEOUTS = 100
 _MAX_WAIT = 48 * 3600
@@ -13,6 +16,8 @@ _MAX_WAIT = 48 * 3600
 class LifecycleHook(NamedTuple):
     timeout: float
     global_timeout: float
+    transition: str
+    is_standing: bool = True  # or it is listed, but holds only the members that were made to wait on it
 
 
 def longest_wait(timeout: float) -> float:
@@ -26,7 +31,7 @@ class LifecycleAction:
     name: str
     timeout: float
     global_timeout: float
-    action: str  # Terminate or ReplaceRootVolume
+    action: str  # a key of TRANSITIONS
     began_at: float
     extended_at: float
     _catch_up: Callable[[], None] = field(repr=False)

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping
 from xml.sax.saxutils import escape
 
-from cloudctl.sandbox.autoscaling import actions as autoscaling_actions
+from cloudctl.sandbox.autoscaling import protocol as autoscaling_protocol
 from cloudctl.sandbox.ec2.calls import Service
 from cloudctl.sandbox.ec2.naming import STATE_CODES
 from cloudctl.sandbox.loopback import HttpResponse
@@ -57,7 +57,7 @@ def error_answer(error: ServiceError, service: Service) -> HttpResponse:
     if service == "sqs":
         return sqs_protocol.error_answer(error)
     if service == "autoscaling":
-        return autoscaling_actions.error_answer(error)
+        return autoscaling_protocol.error_answer(error)
     detail = f"<Error><Code>{text(error.code)}</Code><Message>{text(error.message)}</Message></Error>"
     if service == "sts":
         document = f"<ErrorResponse>{detail}<RequestId>{uuid.uuid4()}</RequestId></ErrorResponse>"

@@ -20,6 +20,8 @@ class LaunchOptions:
     ipv4: bool
     public_ip: bool
     secondary_ips: int
+    image: str
+    at: float
 
 
 @dataclass(slots=True)
@@ -33,6 +35,7 @@ class StoredInstance:
     launched_at: float
     metadata_tags: bool
     managed: bool
+    image: str
     protected: bool = False
     private_ip: str = ""
     private_dns_name: str = ""
@@ -53,6 +56,7 @@ class Attachable:
     ipv4: tuple[str, ...] = ()
     ipv6: tuple[str, ...] = ()
     size: int = 20  # of a volume, in GiB
+    attached_at: float = 0.0  # of an interface
 
 
 class Backend(Protocol):
@@ -74,7 +78,8 @@ class Backend(Protocol):
 
     def set_state(self, instance_id: str, state: str) -> None: ...
 
-    def set_launch_time(self, instance_id: str, seconds: float) -> None: ...
+    def set_launch_time(self, instance_id: str, seconds: float) -> None:
+        """The primary interface is attached at the first launch, so it is never later."""
 
     def create_volume(self, zone: str, size: int) -> str: ...
 

@@ -16,6 +16,7 @@ _STATUSES = {
     "InvalidClientTokenId": 403,
     "OptInRequired": 403,
     "RequestLimitExceeded": 503,
+    "ResourceContention": 500,
     "ServerInternal": 500,
     "ServiceUnavailable": 503,
     "SignatureDoesNotMatch": 403,

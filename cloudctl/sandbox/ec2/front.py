@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from cloudctl.sandbox.ec2 import answers, iam, naming, reads, writes
+from cloudctl.sandbox.ec2 import answers, guest_calls, iam, naming, reads, template_reads, writes
 from cloudctl.sandbox.ec2.calls import RecordedCall
 from cloudctl.sandbox.ec2.errors import Ec2Error, not_found, unauthorized
 from cloudctl.sandbox.ec2.faults import Failure
@@ -18,12 +18,17 @@ from cloudctl.sandbox.service_error import ServiceError
 _ACTIONS: dict[str, Callable[[World, Query], str]] = {
     "CreateTags": writes.create_tags,
     "DeleteTags": writes.delete_tags,
+    "DescribeInstanceAttribute": guest_calls.describe_instance_attribute,
     "DescribeInstances": reads.describe_instances,
     "DescribeInstanceStatus": reads.describe_instance_status,
     "DescribeInstanceTopology": reads.describe_instance_topology,
+    "DescribeLaunchTemplates": template_reads.describe_templates,
+    "DescribeLaunchTemplateVersions": template_reads.describe_versions,
     "DescribeNetworkInterfaces": reads.describe_network_interfaces,
     "DescribeTags": reads.describe_tags,
     "DescribeVolumes": reads.describe_volumes,
+    "GetConsoleOutput": guest_calls.get_console_output,
+    "RebootInstances": guest_calls.reboot_instances,
     "TerminateInstances": writes.terminate_instances,
 }
 
@@ -55,6 +60,11 @@ class Front:
 
     def _answer_ec2(self, query: Query) -> HttpResponse:
         action = _ACTIONS.get(query.action)
+        if (
+            query.action == "DescribeInstanceAttribute"
+            and query.params.get("Attribute") not in guest_calls.ATTRIBUTES
+        ):
+            action = None
         if action:
             validate(query)
         with self._world.lock:
@@ -68,6 +78,10 @@ class Front:
         return answers.ec2_answer(query.action, content)
 
     def _pass_through(self, query: Query) -> HttpResponse:
+        if "LaunchTemplate" in query.action:  # moto would keep it where no Describe call looks
+            raise Ec2Error(
+                "InvalidAction", "The sandbox's templates change only by `cloudctl sandbox image`."
+            )
         backend = self._world.backend
         if query.values("InstanceId"):
             View(self._world, query).require_explicit_ids()
@@ -81,7 +95,8 @@ class Front:
         if policy is None:
             return
         action, context = f"ec2:{query.action}", iam.request_context(query.region, query.tags)
-        if query.action.startswith("Describe") or not query.explicit_ids:
+        is_list = query.action.startswith("Describe") and query.action != "DescribeInstanceAttribute"
+        if is_list or not query.explicit_ids:
             if not policy.allows(action, "*", context):
                 raise unauthorized(query.action, "*")
             return

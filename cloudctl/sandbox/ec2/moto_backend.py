@@ -59,6 +59,7 @@ class MotoBackend:
             launched_at=model.launch_time.replace(tzinfo=UTC).timestamp(),
             metadata_tags=model.metadata_options.instance_metadata_tags == "enabled",
             managed=instance_id in self._managed,
+            image=model.image_id,
             protected=str(model.disable_api_termination).lower() == "true",
         )
         if model.state != "terminated":
@@ -103,7 +104,7 @@ class MotoBackend:
         if not options.ipv4:
             raise ValueError("moto has no IPv6-only instances; use the fast backend.")
         reservation = self._store.run_instances(
-            "ami-0123456789abcdef0",
+            options.image,
             count,
             None,
             [],
@@ -116,6 +117,7 @@ class MotoBackend:
         )
         for model in reservation.instances:
             self._adopt(model)
+            model.launch_time = model.nics[0].attach_time = _naive(options.at)
             self._add_addresses(model.nics[0], options.secondary_ips, options.ipv6)
             if options.managed:
                 self._managed.add(model.id)
@@ -132,7 +134,10 @@ class MotoBackend:
         model.instance_state.name, model.instance_state.code = state, STATE_CODES[state]
 
     def set_launch_time(self, instance_id: str, seconds: float) -> None:
-        self._instances[instance_id].launch_time = datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
+        model = self._instances[instance_id]
+        model.launch_time = _naive(seconds)
+        if primary := model.nics.get(0):
+            primary.attach_time = min(primary.attach_time or model.launch_time, model.launch_time)
 
     def create_volume(self, zone: str, size: int) -> str:
         return str(self._store.create_volume(size=size, zone_name=zone).id)
@@ -196,6 +201,10 @@ class MotoBackend:
         self._store.assign_private_ip_addresses(interface.id, addresses)
         if ipv6:
             self._store.assign_ipv6_addresses(interface.id, [next(self._ipv6_addresses)])
+
+
+def _naive(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None)
 
 
 def _numbered(name: str, values: list[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from cloudctl.sandbox.autoscaling import AutoScalingService
 from cloudctl.sandbox.autoscaling import actions as autoscaling_actions
-from cloudctl.sandbox.ec2 import iam, naming
+from cloudctl.sandbox.ec2 import iam
 from cloudctl.sandbox.ec2.errors import Ec2Error
 from cloudctl.sandbox.ec2.faults import Faults
 from cloudctl.sandbox.ec2.query import Query
@@ -30,15 +30,21 @@ class Neighbours:
                     query.action, fields, lambda right, arn: self._authorize(query, right, arn, {})
                 )
             )
-        right, group = f"autoscaling:{query.action}", query.params.get("AutoScalingGroupName", "")
+        right = f"autoscaling:{query.action}"
         if query.action.startswith("Describe"):
             self._authorize(query, right, "*", {})
         else:
-            partition = naming.partition(query.region)
-            arn = autoscaling_actions.group_arn(partition, query.region, naming.ACCOUNT_ID, group)
-            self._authorize(query, right, arn, self._autoscaling.group_tags.get(group, {}))
-        with self._autoscaling.lock:
-            return autoscaling_actions.answer(self._autoscaling, query.action, query.params)
+            group = self._group_of(query)
+            tags = self._autoscaling.group_tags.get(group, {})
+            self._authorize(query, right, self._autoscaling.arn_of(group), tags)
+        return autoscaling_actions.answer(self._autoscaling, query.action, query.params)
+
+    def _group_of(self, query: Query) -> str:
+        """An instance that is in no group has no group's tags, so a policy that asks for them denies it."""
+        if query.action != "TerminateInstanceInAutoScalingGroup":
+            return query.params.get("AutoScalingGroupName", "")
+        member = self._autoscaling.members.get(query.params.get("InstanceId", ""))
+        return member.group if member else ""
 
     def _authorize(self, query: Query, right: str, arn: str, tags: Mapping[str, str]) -> None:
         policy = self._faults.enforced_policy

@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from urllib.parse import parse_qsl, urlsplit
 
-from cloudctl.sandbox.autoscaling.actions import API_VERSION as AUTOSCALING_VERSION
+from cloudctl.sandbox.autoscaling.protocol import API_VERSION as AUTOSCALING_VERSION
 from cloudctl.sandbox.ec2.calls import Service
 from cloudctl.sandbox.loopback import HttpRequest
 from cloudctl.sandbox.sqs import protocol as sqs_protocol
@@ -43,9 +43,13 @@ class Query:
             found.append(value)
         return found
 
+    def single(self, name: str) -> list[str]:
+        return [self.params[name]] if name in self.params else []
+
     @cached_property
     def explicit_ids(self) -> list[str]:
-        return [resource_id for name in _ID_LISTS for resource_id in self.values(name)]
+        listed = [resource_id for name in _ID_LISTS for resource_id in self.values(name)]
+        return listed + self.single("InstanceId")
 
     @cached_property
     def filters(self) -> list[tuple[str, list[str]]]:
@@ -67,12 +71,8 @@ class Query:
     @property
     def named_ids(self) -> tuple[str, ...]:
         filtered = (value for name, values in self.filters if name in _ID_FILTERS for value in values)
-        hooked = (
-            [self.params["InstanceId"]]
-            if self.service == "autoscaling" and "InstanceId" in self.params
-            else []
-        )
-        return (*self.explicit_ids, *filtered, *hooked)
+        moved = self.values("InstanceIds.member") if self.action.endswith("Standby") else []
+        return (*self.explicit_ids, *filtered, *moved)
 
     @property
     def is_paged(self) -> bool:

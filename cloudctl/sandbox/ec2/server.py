@@ -4,9 +4,11 @@ import os
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 from cloudctl.sandbox.autoscaling import AutoScalingService
+from cloudctl.sandbox.autoscaling.protocol import group_arn
 from cloudctl.sandbox.ec2.answers import error_answer
 from cloudctl.sandbox.ec2.backend import Backend
 from cloudctl.sandbox.ec2.calls import DropCall, RecordedCall
@@ -33,7 +35,7 @@ class Ec2Server(World):
         # It sees each request first. What it answers is no call, and None leaves the request to EC2.
         self.side_door: Callable[[HttpRequest], HttpResponse | None] | None = None
         self.sqs = SqsService(lambda: self.url, partition(region), region, ACCOUNT_ID, self._new_queue_store)
-        self.autoscaling = AutoScalingService(self._scale_in, self.lock)
+        self.autoscaling = AutoScalingService(self, partial(group_arn, partition(region), region, ACCOUNT_ID))
         self._neighbours = Neighbours(self.sqs, self.autoscaling, self.faults)
         self._front = Front(self, self._neighbours)
         self._calls: list[RecordedCall] = []
@@ -89,10 +91,6 @@ class Ec2Server(World):
         from cloudctl.sandbox.sqs.moto_store import MotoStore
 
         return MotoStore.create(ACCOUNT_ID, self.region, name, visibility_timeout)
-
-    def _scale_in(self, instance_id: str) -> None:
-        if self.backend.instance(instance_id):
-            self.set_state(instance_id, "terminated")
 
     def _serve(self, request: HttpRequest) -> HttpResponse | None:
         if self.side_door and (answered := self.side_door(request)):

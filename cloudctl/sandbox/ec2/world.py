@@ -1,9 +1,11 @@
 """What is true in EC2, and the means to change it out of band: no call is recorded and no fault applies."""
 
+import hashlib
 import secrets
 import threading
 import time
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -12,6 +14,8 @@ from cloudctl.sandbox.ec2 import naming
 from cloudctl.sandbox.ec2.backend import Backend, LaunchOptions, StoredInstance
 from cloudctl.sandbox.ec2.faults import Faults
 from cloudctl.sandbox.ec2.lag import Lag
+from cloudctl.sandbox.guests import DEFAULT_IMAGE, Flaw, Guest, StoredImage
+from cloudctl.sandbox.launch_templates import LaunchData, StoredTemplate
 
 EVENT_NOTICE_SECONDS = 14 * 24 * 3600
 
@@ -32,12 +36,22 @@ class World:
         self.backend = backend
         self.lock = threading.RLock()
         self.faults = Faults()
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        # The time of day, for launches and activities.
+        self.now: Callable[[], float] = time.time
         self.lag = Lag(self.faults)
         self.scheduled_events: dict[str, list[StoredEvent]] = {}
         self.topology: dict[str, list[str]] = {}
         self.state_reasons: dict[str, str] = {}
         # The status checks that fail, by instance: "system", "instance" or both.
         self.impaired: dict[str, set[str]] = {}
+        self.guests: defaultdict[str, Guest] = defaultdict(Guest)
+        self.images: dict[str, StoredImage] = {}
+        self.templates: dict[str, StoredTemplate] = {}
+        # Image IDs, by the name of the SSM parameter that holds each.
+        self.parameters: dict[str, str] = {}
 
     def launch(
         self,
@@ -46,6 +60,7 @@ class World:
         tags: Mapping[str, str] | None = None,
         zone: str | None = None,
         instance_type: str = "m5.large",
+        image: str = DEFAULT_IMAGE,
         metadata_tags: bool = False,
         managed: bool = False,
         ipv6: bool = False,
@@ -58,7 +73,16 @@ class World:
             raise ValueError("An IPv6-only instance has no public or secondary IPv4 addresses.")
         zone = zone or f"{self.region}a"
         options = LaunchOptions(
-            zone, instance_type, metadata_tags, managed, ipv6, ipv4, public_ip, secondary_ips
+            zone,
+            instance_type,
+            metadata_tags,
+            managed,
+            ipv6,
+            ipv4,
+            public_ip,
+            secondary_ips,
+            image,
+            self.now(),
         )
         with self.lock:
             ids = self.backend.launch(count, options) if count else []
@@ -66,6 +90,23 @@ class World:
             for instance_id in ids if tags else ():
                 self.backend.store_tags(instance_id, dict(tags or {}))
             return ids
+
+    def add_image(self, name: str, flaw: Flaw = "") -> str:
+        """Its ID, which is the same each time."""
+        image_id = f"ami-0{hashlib.sha256(f'{name} {flaw}'.encode()).hexdigest()[:16]}"
+        self.images[image_id] = StoredImage(name, flaw)
+        return image_id
+
+    def create_template(self, name: str, **data: Any) -> StoredTemplate:
+        """Its first version has these fields of LaunchData."""
+        template = StoredTemplate(name, LaunchData(**data), self.now())
+        with self.lock:
+            self.templates[template.id] = template
+        return template
+
+    def is_protected(self, instance_id: str) -> bool:
+        with self.lock:
+            return self._instance(instance_id).protected
 
     def unknown_instance_id(self) -> str:
         return f"i-0f{secrets.randbits(60):015x}"
@@ -86,6 +127,7 @@ class World:
                 "zone": instance.zone,
                 "zone_id": naming.zone_id(instance.zone),
                 "instance_type": instance.instance_type,
+                "image": instance.image,
                 "private_ip": instance.private_ip,
                 "private_dns_name": instance.private_dns_name,
                 "public_ip": instance.public_ip,
@@ -125,7 +167,7 @@ class World:
             if (before := self.state(instance_id)) != state:
                 self.backend.set_state(self._live_instance(instance_id).id, state)
                 if before == "stopped" and state in ("pending", "running"):
-                    self.set_launch_time(instance_id, time.time())
+                    self.set_launch_time(instance_id, self.now())
                 self.lag.note_state_change(instance_id, before)
                 self.state_reasons.pop(instance_id, None)
             if reason:

@@ -10,10 +10,12 @@ from typing import Any, Self
 from cloudctl.aws.batches import RefusedResources
 from cloudctl.aws.errors import DRY_RUN_ALLOWED
 from cloudctl.aws.listings import RECORDS
+from cloudctl.aws.pages import pages
 from cloudctl.aws.service_model import ACTIONS
 from cloudctl.aws.session import AwsSession
 from cloudctl.model.errors import ApiError, Invalid, Unavailable
 from cloudctl.model.instance import Health, Instance, Kind, ScheduledEvent, Volume
+from cloudctl.model.text import printable
 from cloudctl.runtime.backoff import retry_transient
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.gate import Gates
@@ -23,8 +25,6 @@ from cloudctl.runtime.threads import chunks
 MAX_FILTER_VALUES = 200
 MAX_TAG_RESOURCES = 1000
 MAX_STATUS_IDS = 100
-# At 1,000 items a page, this is several times what the largest cluster needs.
-MAX_PAGES = 1000
 # EC2 has a token bucket for each action: 50 calls and then 10 a second, or twice that with a filter.
 # We aim to take at most four fifths of one. Small reads never wait, so large ones make room for them.
 READ_BURST = 40
@@ -44,6 +44,7 @@ MAINTENANCE = (
     "system-maintenance",
     "system-reboot",
 )
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 
 def _some(values: Collection[str]) -> list[str]:
@@ -53,7 +54,7 @@ def _some(values: Collection[str]) -> list[str]:
     return list(values)
 
 
-def _filter(name: str, values: Collection[str]) -> dict[str, Any]:
+def exact_filter(name: str, values: Collection[str]) -> dict[str, Any]:
     return {"Name": name, "Values": [re.sub(r"([*?\\])", r"\\\1", value) for value in _some(values)]}
 
 
@@ -136,25 +137,27 @@ class Ec2:
         return [
             instance
             for chunk in chunks(values, MAX_FILTER_VALUES)
-            for instance in self._instances(Filters=[_filter(field, chunk)], IncludeManagedResources=True)
+            for instance in self._instances(
+                Filters=[exact_filter(field, chunk)], IncludeManagedResources=True
+            )
         ]
 
     def attachment_tags(self, kind: Kind, instance_ids: Collection[str]) -> dict[str, dict[str, str]]:
         """Unlike DescribeTags, this tells a resource with no tags from one that EC2 does not show yet."""
-        filters = [_filter("attachment.instance-id", instance_ids)]
+        filters = [exact_filter("attachment.instance-id", instance_ids)]
         action = "DescribeVolumes" if kind == "volume" else "DescribeNetworkInterfaces"
         listed = self._list(action, Filters=filters, IncludeManagedResources=True)
         return {each.id: each.tags for each in listed} if kind == "volume" else dict(listed)
 
     def volumes(self, ids: Collection[str]) -> dict[str, Volume]:
         """Those that EC2 shows. By filter, since among explicit IDs each unknown one would cost a call."""
-        filters = [_filter("volume-id", ids)]
+        filters = [exact_filter("volume-id", ids)]
         listed = self._list("DescribeVolumes", Filters=filters, IncludeManagedResources=True)
         return {volume.id: volume for volume in listed}
 
     def resources_with_key(self, key: str, kinds: Collection[Kind]) -> dict[str, Kind]:
         kind_of = {RESOURCE_TYPES[kind]: kind for kind in kinds}
-        filters = [_filter("key", [key]), _filter("resource-type", kind_of)]
+        filters = [exact_filter("key", [key]), exact_filter("resource-type", kind_of)]
         tagged = self._list("DescribeTags", "Tags", Filters=filters, MaxResults=1000)
         return {
             _required(each, "ResourceId"): kind
@@ -190,6 +193,26 @@ class Ec2:
         """One ID, since a call that fails for one instance still terminates the others. One attempt."""
         self._session.call("ec2", "TerminateInstances", {"InstanceIds": [instance_id]}, self._gates.destroy)
 
+    def is_termination_protected(self, instance_id: str) -> bool:
+        request = {"InstanceId": instance_id, "Attribute": "disableApiTermination"}
+        answer = self._read("DescribeInstanceAttribute", request)
+        if (value := answer.get("DisableApiTermination", {}).get("Value")) is None:
+            raise Unavailable(f"EC2's answer does not say whether {instance_id} has termination protection")
+        return bool(value)
+
+    def reboot(self, instance_id: str) -> None:
+        """One attempt, since a second would reboot it again."""
+        self._session.call("ec2", "RebootInstances", {"InstanceIds": [instance_id]}, self._gates.destroy)
+
+    def console_tail(self, instance_id: str, characters: int = 300) -> str:
+        """The end of its console output, as one line. It can be empty for minutes, and can hold secrets."""
+        try:
+            answer = self._read("GetConsoleOutput", {"InstanceId": instance_id, "Latest": True})
+        except Invalid:  # only Nitro instances have the latest output
+            answer = self._read("GetConsoleOutput", {"InstanceId": instance_id})
+        words = _TERMINAL_CODES.sub("", answer.get("Output", "")).split()  # botocore has decoded it
+        return printable(" ".join(words))[-characters:]
+
     def try_dry(self, action: str, request: Mapping[str, Any]) -> None:
         """Returns if IAM allows the call, and raises Denied if not. Nothing is changed."""
         try:
@@ -222,28 +245,18 @@ class Ec2:
         return found
 
     def _health_matching(self, field: str, values: Collection[str]) -> dict[str, Health]:
-        return self._health(Filters=[_filter(field, values)], MaxResults=1000, IncludeManagedResources=True)
+        return self._health(
+            Filters=[exact_filter(field, values)], MaxResults=1000, IncludeManagedResources=True
+        )
 
     def _health(self, **request: Any) -> dict[str, Health]:
         listed = self._list("DescribeInstanceStatus", "InstanceStatuses", **request)
         return {_required(each, "InstanceId"): _health_of(each) for each in listed}
 
     def _list(self, action: str, field: str = RECORDS, /, **request: Any) -> Iterator[Any]:
-        tokens: set[str] = set()
-        while len(tokens) < MAX_PAGES:
-            page = self._read(action, request)
+        for page in pages(self._read, action, request):
             # Absence can count as missing, so an answer that was not decoded must not pass for empty.
             yield from page[field] if field == RECORDS else page.get(field, ())
-            # Even an empty page may have a successor.
-            if not (token := page.get("NextToken")):
-                return
-            if token in tokens:
-                raise Unavailable(
-                    f"{action}: EC2 gave the same NextToken twice, so its pages would never end"
-                )
-            tokens.add(token)
-            request["NextToken"] = token
-        raise Unavailable(f"{action}: EC2's answer did not end within {MAX_PAGES:,} pages")
 
     def _read(self, action: str, request: dict[str, Any]) -> Any:
         filters = request.get("Filters", ())

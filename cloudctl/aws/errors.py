@@ -14,6 +14,8 @@ _CODES: dict[type[errors.ApiError], tuple[str, ...]] = {
         "EC2ThrottledException",
         "RequestLimitExceeded",
         "RequestThrottled",
+        "ResourceContention",
+        "ScalingActivityInProgress",
         "Throttling",
         "ThrottlingException",
         "TooManyRequestsException",
@@ -21,6 +23,8 @@ _CODES: dict[type[errors.ApiError], tuple[str, ...]] = {
     errors.Unavailable: ("RequestTimeout", "RequestTimeoutException"),
     errors.NotFound: (
         "InvalidInstanceID.NotFound",
+        "InvalidLaunchTemplateId.NotFound",
+        "InvalidLaunchTemplateId.VersionNotFound",
         "InvalidVolume.NotFound",
         "InvalidNetworkInterfaceID.NotFound",
     ),
@@ -37,6 +41,7 @@ _CODES: dict[type[errors.ApiError], tuple[str, ...]] = {
     errors.Invalid: (
         DRY_RUN_ALLOWED,
         "IncorrectInstanceState",
+        "IncorrectState",
         "InvalidID",
         "InvalidInstanceID.Malformed",
         "InvalidParameterCombination",
@@ -46,6 +51,7 @@ _CODES: dict[type[errors.ApiError], tuple[str, ...]] = {
         "TagPolicyViolation",
         "UnsupportedOperation",
         "InvalidAction",
+        "ValidationError",
     ),
 }
 _KINDS = {code: kind for kind, codes in _CODES.items() for code in codes}

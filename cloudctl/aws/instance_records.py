@@ -39,6 +39,7 @@ def instance_of(item: Element) -> Instance:
         zone=shared(placement.findtext("availabilityZone", "")),
         zone_id=shared(placement.findtext("availabilityZoneId", "")),
         type=shared(text("instanceType", "")),
+        image=shared(text("imageId", "")),
         launched=launched.timestamp() if (launched := _time(item, "launchTime")) else 0.0,
         tags=_tags_of(item),
         metadata_tags=_part(item, "metadataOptions").findtext("instanceMetadataTags") == "enabled",

@@ -10,12 +10,17 @@ from botocore.loaders import JSONFileLoader, Loader
 ACTIONS = (
     "CreateTags",
     "DeleteTags",
+    "DescribeInstanceAttribute",
     "DescribeInstanceStatus",
     "DescribeInstanceTopology",
     "DescribeInstances",
+    "DescribeLaunchTemplateVersions",
+    "DescribeLaunchTemplates",
     "DescribeNetworkInterfaces",
     "DescribeTags",
     "DescribeVolumes",
+    "GetConsoleOutput",
+    "RebootInstances",
     "TerminateInstances",
 )
 

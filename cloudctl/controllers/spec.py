@@ -11,6 +11,7 @@ from cloudctl.config.section import ControllerSection
 from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.unserved import Demands
 from cloudctl.drain.drainer import Drainer
+from cloudctl.groups.reader import Groups
 from cloudctl.kube.events import EventRecorder
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.nodes import NodeApi
@@ -48,6 +49,7 @@ class Dependencies:
     leader_gate: WriteGate  # no pause closes it, so it is only for the daemon's own state
     aws: AwsSession
     ec2: Ec2
+    groups: Groups
     account: str
     cluster_id: Callable[[], str]  # asks the API server the first time
     # When this process took the Lease from another, on the monotonic clock. Minus infinity if it did not.

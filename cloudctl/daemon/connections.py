@@ -13,6 +13,7 @@ from cloudctl.config.schema import Config
 from cloudctl.controllers.hints import Hints
 from cloudctl.controllers.spec import Dependencies
 from cloudctl.drain.drainer import Drainer
+from cloudctl.groups.reader import Groups
 from cloudctl.kube.cluster_info import read_cluster_id
 from cloudctl.kube.credentials import ClusterRef
 from cloudctl.kube.events import EventRecorder
@@ -91,6 +92,7 @@ class Connections:
         events = EventRecorder(self.transport, leader_gate, self.config.name, self.clock, lost)
         events.follow(Node.kind, informers.nodes)
         acts = leader_gate is not closed_gate
+        ec2 = self.ec2(gates)
         return Dependencies(
             config=self.config,
             live=self.live,
@@ -108,7 +110,8 @@ class Connections:
             gates=gates,
             leader_gate=leader_gate,
             aws=self.aws,
-            ec2=self.ec2(gates),
+            ec2=ec2,
+            groups=Groups(self.aws, ec2, self.clock),
             account=account,
             cluster_id=cache(lambda: read_cluster_id(self.transport)),
             took_over_at=took_over_at,

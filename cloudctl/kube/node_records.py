@@ -5,7 +5,7 @@ import msgspec
 from cloudctl.kube.decoding import Wire
 from cloudctl.kube.metadata import ObjectMeta, seconds
 from cloudctl.model.condition_kind import read_kind
-from cloudctl.model.node import RETIRING_CONDITION, Address, Condition, Node, Taint
+from cloudctl.model.node import RETIREMENT_ANNOTATION, RETIRING_CONDITION, Address, Condition, Node, Taint
 from cloudctl.runtime.memory import shared
 
 
@@ -39,7 +39,12 @@ class _Attached(Wire):
     name: str = ""
 
 
+class _NodeInfo(Wire):
+    boot_id: str = msgspec.field(name="bootID", default="")
+
+
 class _NodeStatus(Wire):
+    node_info: _NodeInfo = msgspec.field(default_factory=_NodeInfo)
     volumes_attached: tuple[_Attached, ...] = ()
     volumes_in_use: tuple[str, ...] = ()
     conditions: tuple[_Condition, ...] = ()
@@ -56,6 +61,7 @@ class WireNode(Wire):
         conditions = {condition.type: condition for condition in self.status.conditions}
         ready = conditions.get("Ready") or _Condition()
         retiring = conditions.pop(RETIRING_CONDITION, None)
+        may_reboot = ready.status != "True" or RETIREMENT_ANNOTATION in metadata.annotations
         return Node(
             name=shared(metadata.name),  # a label and two addresses usually repeat it
             uid=metadata.uid,
@@ -78,6 +84,7 @@ class WireNode(Wire):
             conditions=shared(tuple((kind, each.status) for kind, each in conditions.items())),
             volumes_attached=tuple(each.name for each in self.status.volumes_attached),
             volumes_in_use=self.status.volumes_in_use,
+            boot_id=self.status.node_info.boot_id if may_reboot else "",
             retiring=Condition(
                 retiring.status,
                 retiring.reason,

@@ -1,4 +1,4 @@
-"""Durations as Kubernetes writes them: 500ms, 90s, 1h30m."""
+"""Durations as Kubernetes writes them, and days: 500ms, 90s, 1h30m, 30d."""
 
 import re
 from decimal import Decimal
@@ -12,6 +12,7 @@ _NANOSECONDS = {
     "s": 10**9,
     "m": 60 * 10**9,
     "h": 3600 * 10**9,
+    "d": 24 * 3600 * 10**9,
 }
 _MAX_NANOSECONDS = 2**63 - 1
 _NUMBER = r"[0-9]+(?:\.[0-9]*)?|\.[0-9]+"
@@ -39,8 +40,8 @@ def _why_not(text: str) -> str:
         return f"{text!r} has no unit. Write {text}s for seconds or {text}m for minutes"
     if re.match(r"-[0-9.]", text):
         return f"{text!r} is negative. Leave out the minus sign"
-    if days := re.fullmatch(r"([0-9]+) ?d(?:ays?)?", text):
-        return f"the largest unit is h. Write {int(days[1]) * 24}h"
+    if long := re.fullmatch(r"([0-9]+) ?(d(?:ays?)?|w(?:eeks?)?)", text):
+        return f"the largest unit is d. Write {int(long[1]) * (7 if long[2][0] == 'w' else 1)}d"
     return f"{text!r} is not a duration. Write it like 500ms, 90s or 1h30m"
 
 
@@ -53,7 +54,11 @@ def format_duration(seconds: float) -> str:
         return sign + _in_unit(nanoseconds, "ms")
     rest = nanoseconds % _NANOSECONDS["m"]
     minutes = nanoseconds % _NANOSECONDS["h"] - rest
-    parts = ((nanoseconds - minutes - rest, "h"), (minutes, "m"), (rest, "s"))
+    hours = nanoseconds - minutes - rest
+    # People write 48h, but 30d.
+    if nanoseconds >= 7 * _NANOSECONDS["d"] and not nanoseconds % _NANOSECONDS["d"]:
+        return sign + _in_unit(nanoseconds, "d")
+    parts = ((hours, "h"), (minutes, "m"), (rest, "s"))
     return sign + "".join(_in_unit(amount, unit) for amount, unit in parts if amount)
 
 

@@ -47,6 +47,7 @@ class Instance:
     own_volumes: tuple[str, ...] = ()  # those deleted on termination
     state_reason: str = ""  # why it last stopped or ended, such as Server.SpotInstanceTermination
     is_managed: bool = False  # by a service of AWS, which alone may terminate it
+    image: str = ""
 
     @property
     def is_ending(self) -> bool:

@@ -7,6 +7,7 @@ from cloudctl.model.node import Node
 
 KARPENTER_LABEL = "karpenter.sh/nodepool"
 EKS_GROUP_LABEL = "eks.amazonaws.com/nodegroup"
+EKS_GROUP_TAG = "eks:nodegroup-name"
 
 
 class NodeManager(Enum):
@@ -22,4 +23,4 @@ def manager_of(node: Node, instance: Instance | None = None) -> NodeManager | No
         return NodeManager.AUTO_MODE
     if any(key in node.labels or key in tags for key in (KARPENTER_LABEL, "karpenter.sh/provisioner-name")):
         return NodeManager.KARPENTER
-    return NodeManager.EKS_GROUP if EKS_GROUP_LABEL in node.labels or "eks:nodegroup-name" in tags else None
+    return NodeManager.EKS_GROUP if EKS_GROUP_LABEL in node.labels or EKS_GROUP_TAG in tags else None

@@ -75,6 +75,7 @@ class Node:
     conditions: tuple[tuple[str, str], ...] = ()  # the type and status of each but `Retiring`
     volumes_attached: tuple[str, ...] = ()
     volumes_in_use: tuple[str, ...] = ()  # those that the kubelet has mounted
+    boot_id: str = ""  # to spare memory, only while it is not Ready or has a retirement's record
 
     @property
     def is_ready(self) -> bool:

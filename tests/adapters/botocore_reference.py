@@ -42,6 +42,8 @@ def _instance(answer):
         zone=placement.get("AvailabilityZone", ""),
         zone_id=placement.get("AvailabilityZoneId", ""),
         type=answer.get("InstanceType", ""),
+        image=answer.get("ImageId", ""),
+        is_managed=answer.get("Operator", {}).get("Managed", False),
         launched=answer["LaunchTime"].timestamp() if "LaunchTime" in answer else 0.0,
         tags=_tags(answer.get("Tags")),
         metadata_tags=answer.get("MetadataOptions", {}).get("InstanceMetadataTags") == "enabled",

@@ -7,7 +7,6 @@ import time
 import pytest
 
 from cloudctl.aws import clients, session
-from cloudctl.aws import ec2 as adapter
 from cloudctl.model import errors
 from cloudctl.sandbox.loopback import LoopbackServer
 from tests.adapters.test_aws import connect
@@ -19,7 +18,7 @@ INSTANCE = "i-0123456789abcdef0"
 def _short_limits(monkeypatch):
     monkeypatch.setattr(clients, "READ_TIMEOUT", 2.0)
     monkeypatch.setattr(session, "CALL_TIMEOUT", 6.0)
-    monkeypatch.setattr(adapter, "MAX_PAGES", 30)
+    monkeypatch.setattr("cloudctl.aws.pages.MAX_PAGES", 30)
 
 
 @pytest.fixture

@@ -14,6 +14,8 @@ from cloudctl.model.durations import format_duration, parse_duration
         ("5m0s", 300, "5m"),
         (".5h", 1800, "30m"),
         ("1h30m", 5400, "1h30m"),
+        ("1d12h", 129600, "36h"),
+        ("30d", 2592000, "30d"),
         ("100h0.1s", 360000.1, "100h0.1s"),
     ],
 )
@@ -26,7 +28,8 @@ def test_reads_and_writes(text, seconds, formatted):
     ("text", "fix"),
     [
         ("30", "Write 30s"),
-        ("2d", "Write 48h"),
+        ("2 days", "Write 2d"),
+        ("2w", "Write 14d"),
         ("-5s", "negative"),
         ("5 min", "like 500ms"),
         ("1h30", "like 500ms"),

@@ -86,7 +86,7 @@ def test_what_helm_would_turn_into_a_number_must_be_a_string():
 
 def test_patterns_agree_with_the_loader():
     for schema, good, bad in [
-        (at("tagging", "auditPeriod"), ["1h30m", "0.5s"], ["30", "0s", "1d"]),
+        (at("tagging", "auditPeriod"), ["1h30m", "0.5s", "1d"], ["30", "0s", "1w"]),
         (at("lifecycle", "confirmPeriod"), ["0s"], ["-1s"]),
         (at("retirement", "notReadyAfter"), ["20m"], ["soon"]),
         (at("lifecycle", "maxMissingDeletions"), ["3", "100%"], ["101%", "many"]),

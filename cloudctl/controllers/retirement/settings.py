@@ -46,6 +46,24 @@ class RetirementConfig(ControllerSection):
     not_ready_after: values.Period | None = Field(
         default=None, description="Retire Nodes that stay not Ready this long. `null` means never."
     )
+    outdated_after: values.Duration | None = Field(
+        default=None,
+        description="Retire Nodes that have differed this long from what their Auto Scaling group would "
+        "launch. May be `0s`. `null` means never.",
+    )
+    max_age: values.Period | None = Field(
+        default=None, description="Retire Nodes of this age, as in `30d`. `null` means never."
+    )
+    scan_period: values.Period = Field(
+        default=MINUTE,
+        description="How often groups, launch templates, scheduled events and status checks are read.",
+    )
+    reboot_first: bool = Field(
+        default=False, description="Reboot a Node that is not Ready once, before a repair replaces it."
+    )
+    reboot_timeout: values.Period = Field(
+        default=10 * MINUTE, description="How long a rebooted Node gets to turn Ready."
+    )
     poll_period: values.Period = Field(
         default=15.0,
         description="How often a Node that waits to retire is looked at. "
@@ -67,8 +85,19 @@ class RetirementConfig(ControllerSection):
     )
     wait_for_replacement: bool = Field(
         default=True,
-        description="Keep a retired Node's slot until a new Node of its pool is Ready. "
+        description="Keep a retired Node's slot until a new Node of its pool is usable. "
         "The control plane waits for its replacements even if this is off.",
+    )
+    surge: bool = Field(
+        default=True,
+        description="Drain a Ready Node of an Auto Scaling group only once its replacement is usable. "
+        "Off without `waitForReplacement`.",
+    )
+    replacement_ready_for: values.Duration = Field(
+        default=MINUTE, description="How long a replacement must stay usable. May be `0s`."
+    )
+    replacement_timeout: values.Period = Field(
+        default=15 * MINUTE, description="With no usable replacement by then, the roll counts as stalled."
     )
     pool_label: values.OptionalLabelKey = Field(
         default="",
@@ -76,7 +105,7 @@ class RetirementConfig(ControllerSection):
         "label, else the Auto Scaling group, else one pool.",
     )
     windows: tuple[Window, ...] = Field(
-        default=(), description="When an operator's request may begin. With none, at any time."
+        default=(), description="When a retirement that can wait may begin. With none, at any time."
     )
     load_balancer_delay: values.Duration = Field(
         default=0.0,
@@ -93,6 +122,10 @@ class RetirementConfig(ControllerSection):
         default=10 * MINUTE,
         description="How long an instance may keep running after EC2 has accepted the terminate call.",
     )
+
+    @property
+    def surges(self) -> bool:
+        return self.surge and self.wait_for_replacement
 
     @property
     def reads_health(self) -> bool:

@@ -24,6 +24,7 @@ class Trigger(NamedTuple):
     heeds_pool_breaker: bool = True
     by_operator: bool = False
     is_forced: bool = False
+    is_roll: bool = False  # nothing is wrong with the Node, and the rest of its pool may well follow
 
     @property
     def forecast(self) -> str:

@@ -1,13 +1,22 @@
 """The Auto Scaling actions that we call."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
 
 from cloudctl.aws.session import AwsSession
-from cloudctl.model.errors import NotFound
+from cloudctl.model.errors import NotFound, Unavailable
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.threads import chunks
 
-MAX_INSTANCES = 50
+TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
+MAX_RECORDS = 50
+MAX_PAGES = 100
+
+
+class HookTimeouts(NamedTuple):
+    heartbeat: float
+    overall: float  # no heartbeat prolongs the wait beyond this
 
 
 class AutoScaling:
@@ -27,24 +36,41 @@ class AutoScaling:
             "CompleteLifecycleAction", group, hook, instance_id, LifecycleActionResult="CONTINUE"
         )
 
-    def hook_timeouts(self, group: str) -> dict[str, float]:
+    def termination_hooks(self, group: str) -> dict[str, HookTimeouts]:
         answer = self._session.call("autoscaling", "DescribeLifecycleHooks", {"AutoScalingGroupName": group})
         return {
-            each.get("LifecycleHookName", ""): each["HeartbeatTimeout"]
+            each.get("LifecycleHookName", ""): HookTimeouts(timeout, each.get("GlobalTimeout") or math.inf)
             for each in answer.get("LifecycleHooks", ())
-            if each.get("HeartbeatTimeout")
+            if each.get("LifecycleTransition") == TERMINATING and (timeout := each.get("HeartbeatTimeout"))
         }
 
-    def leaving(self, instance_ids: Collection[str]) -> set[str]:
-        """Those that their group is taking out of service. While a hook waits, EC2 shows them as running."""
-        found = set()
-        for ids in chunks(instance_ids, MAX_INSTANCES):
-            request = {"InstanceIds": ids, "MaxRecords": MAX_INSTANCES}
-            answer = self._session.call("autoscaling", "DescribeAutoScalingInstances", request)
-            for each in answer.get("AutoScalingInstances", ()):
-                if each.get("LifecycleState", "").startswith(("Terminat", "Warmed")):
-                    found.add(each.get("InstanceId", ""))
-        return found
+    def lifecycle_states(self, instance_ids: Collection[str]) -> dict[str, str]:
+        """An instance that is in no group is left out."""
+        return {
+            each.get("InstanceId", ""): each["LifecycleState"]
+            for ids in chunks(instance_ids, MAX_RECORDS)
+            for each in self._list("DescribeAutoScalingInstances", "AutoScalingInstances", InstanceIds=ids)
+            if each.get("LifecycleState")
+        }
+
+    def tags(self, group: str) -> dict[str, str]:
+        listed = self._list(
+            "DescribeTags", "Tags", Filters=[{"Name": "auto-scaling-group", "Values": [group]}]
+        )
+        return {each.get("Key", ""): each.get("Value", "") for each in listed}
+
+    def _list(self, action: str, field: str, **request: Any) -> Iterator[dict[str, Any]]:
+        """A page can be short or empty, and still not be the last."""
+        token: dict[str, str] = {}
+        for _ in range(MAX_PAGES):
+            answer = self._session.call(
+                "autoscaling", action, {**request, "MaxRecords": MAX_RECORDS, **token}
+            )
+            yield from answer.get(field, ())
+            if not answer.get("NextToken"):
+                return
+            token = {"NextToken": answer["NextToken"]}
+        raise Unavailable(f"{action}: the list has not ended after {MAX_PAGES} pages")
 
     def _act(self, action: str, group: str, hook: str, instance_id: str, **more: str) -> bool:
         request = {

@@ -75,12 +75,15 @@ Resources:
         - Id: queue
           Arn: !GetAtt Queue.Arn
 
+  # AWS's pages give this warning two names.
   CapacityReservationRule:
     Type: AWS::Events::Rule
     Properties:
       EventPattern:
         source: [aws.ec2]
-        detail-type: [EC2 Capacity Reservation Instance Interruption Warning]
+        detail-type:
+          - EC2 Capacity Reservation Instance Interruption Warning
+          - EC2 Interruptible Capacity Reservation Instance Interruption Warning
       Targets:
         - Id: queue
           Arn: !GetAtt Queue.Arn

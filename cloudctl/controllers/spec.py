@@ -14,7 +14,6 @@ from cloudctl.drain.drainer import Drainer
 from cloudctl.kube.events import EventRecorder
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.nodes import NodeApi
-from cloudctl.kube.pods import PodApi
 from cloudctl.kube.transport import Transport
 from cloudctl.model.finding import Finding
 from cloudctl.model.permissions import Access, Iam
@@ -38,7 +37,6 @@ class Dependencies:
     transport: Transport
     informers: Informers
     node_api: NodeApi
-    pods: PodApi
     drainer: Drainer
     events: EventRecorder
     history: History

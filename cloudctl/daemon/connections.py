@@ -18,7 +18,6 @@ from cloudctl.kube.credentials import ClusterRef
 from cloudctl.kube.events import EventRecorder
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.nodes import NodeApi
-from cloudctl.kube.pods import PodApi
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import CloudctlError
 from cloudctl.model.instance import Missing, Unknown
@@ -99,7 +98,6 @@ class Connections:
             transport=self.transport,
             informers=informers,
             node_api=NodeApi(self.transport, gates, self.config.name),
-            pods=PodApi(self.transport, gates.destroy),
             drainer=Drainer(self.transport, informers.nodes, events, self.live, gates, self.clock, acts),
             events=events,
             history=self.history,

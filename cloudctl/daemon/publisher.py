@@ -134,7 +134,8 @@ class Publisher:
             if loop.driver.is_enabled(at.config):
                 notes = loop.notes()
                 last_audit = next(filter(None, (each.last_audit for each in notes)), None)
-                controllers.append(ControllerStatus(name, loop.queue.depth(), last_audit))
+                queued = sum(each.depth() for each in loop.queues)
+                controllers.append(ControllerStatus(name, queued, last_audit))
                 for each in notes:
                     held |= sorted(each.held.items())
                     retiring |= each.retiring

@@ -108,7 +108,7 @@ class Term:
         return ended([*self._senders, *self._publishing])
 
     def _backlog(self) -> int:
-        return sum(loop.queue.backlog() for loop in self.manager.loops.values())
+        return sum(queue.backlog() for loop in self.manager.loops.values() for queue in loop.queues)
 
     def _on_synced(self) -> None:
         nodes = self.given.informers.node_cache.all()

@@ -35,13 +35,7 @@ class _Address(Wire):
     address: str = ""
 
 
-class _Attached(Wire):
-    name: str = ""
-
-
 class _NodeStatus(Wire):
-    volumes_attached: tuple[_Attached, ...] = ()
-    volumes_in_use: tuple[str, ...] = ()
     conditions: tuple[_Condition, ...] = ()
     addresses: tuple[_Address, ...] = ()
 
@@ -76,8 +70,6 @@ class WireNode(Wire):
             if ready.status == "True"
             else ": ".join(filter(None, (ready.reason, ready.message)))[:400],
             conditions=shared(tuple((kind, each.status) for kind, each in conditions.items())),
-            volumes_attached=tuple(each.name for each in self.status.volumes_attached),
-            volumes_in_use=self.status.volumes_in_use,
             retiring=Condition(
                 retiring.status,
                 retiring.reason,

@@ -73,8 +73,6 @@ class Node:
     not_ready_reason: str = ""  # the Ready condition's reason and message, while it is not True
     retiring: Condition | None = None
     conditions: tuple[tuple[str, str], ...] = ()  # the type and status of each but `Retiring`
-    volumes_attached: tuple[str, ...] = ()
-    volumes_in_use: tuple[str, ...] = ()  # those that the kubelet has mounted
 
     @property
     def is_ready(self) -> bool:

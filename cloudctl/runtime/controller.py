@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from cloudctl.model.decision import Decision
 from cloudctl.model.notes import Notes
@@ -77,6 +77,13 @@ class Controller(ABC, Generic[Seen, Plan]):
 
     def stop(self) -> None:
         """Called from another thread when leadership ends. A batch may still be running."""
+
+
+@runtime_checkable
+class HasIntake(Protocol):
+    """A controller whose work is first taken in by another, which must never wait for it."""
+
+    intake: Controller[Any, Any]
 
 
 @runtime_checkable

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import copy_context
-from typing import Generic
+from typing import Any, Generic
 
 import structlog
 
@@ -33,6 +33,10 @@ class Driver(Generic[Seen, Plan]):
         self._dry_run = dry_run
         # A hash of what the dry run last said of each key. Only the key's own worker touches its entry.
         self._announced: dict[str, int] = {}
+
+    def for_part(self, part: Controller[Any, Any]) -> "Driver[Any, Any]":
+        """It has this one's name and scope, and is on and off with it."""
+        return Driver(self.name, part, self._live, self._dry_run, self.is_enabled)
 
     def reconcile(self, keys: list[str]) -> Mapping[str, Outcome]:
         controller, at = self.controller, self._live.snapshot()

@@ -8,56 +8,72 @@ from typing import Any
 
 from cloudctl.model.notes import Notes
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.controller import HasNotes
+from cloudctl.runtime.controller import HasIntake, HasNotes
 from cloudctl.runtime.driver import Driver
 from cloudctl.runtime.informer import Informer
 from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig
+from cloudctl.runtime.sources import Source
 from cloudctl.runtime.telemetry import Metrics
 from cloudctl.runtime.threads import Supervisor, heartbeat
 from cloudctl.runtime.worker import Worker
 
 
 class ControlLoop:
-    """One controller's queue, with the sources that fill it and the workers that empty it."""
+    """One controller's queue, with the sources that fill it and the workers that empty it.
+
+    If the controller has an intake, that gets a queue, sources and workers of its own here.
+    """
 
     def __init__(self, driver: Driver[Any, Any], live: LiveConfig, clock: Clock, metrics: Metrics) -> None:
-        live = live.for_controller(driver.name)
-        batching = driver.controller.batching
         self.driver = driver
-        self.queue = WorkQueue(driver.name, clock, metrics, batching.pace)
-        self.sources = driver.controller.sources(self.queue, live)
-        worker = Worker(self.queue, driver.reconcile, metrics, batching.size, batching.linger)
-        self.workers = [replace(worker, bulk_batch_size=batching.bulk_size)]
+        self.queues: list[WorkQueue] = []
+        self.sources: list[Source] = []
+        self.workers: list[Worker] = []
+        self._live = live.for_controller(driver.name)
+        self._started = threading.Event()
+        parts = {driver.name: driver}
+        if isinstance(driver.controller, HasIntake):
+            parts[f"{driver.name}-intake"] = driver.for_part(driver.controller.intake)
+        self._controllers = [each.controller for each in parts.values()]
+        for name, each in parts.items():
+            self._add(each, WorkQueue(name, clock, metrics, each.controller.batching.pace), metrics)
+        self.queue = self.queues[0]
+
+    def _add(self, driver: Driver[Any, Any], queue: WorkQueue, metrics: Metrics) -> None:
+        batching = driver.controller.batching
+        self.queues.append(queue)
+        self.sources += driver.controller.sources(queue, self._live)
+        worker = Worker(queue, driver.reconcile, metrics, batching.size, batching.linger)
+        self.workers.append(replace(worker, bulk_batch_size=batching.bulk_size))
         if batching.bulk_size:
-            self.workers.append(replace(self.workers[0], only=Priority.BULK))
+            self.workers.append(replace(self.workers[-1], only=Priority.BULK))
         if batching.new_size:
             self.workers.append(replace(worker, batch_size=batching.new_size, only=Priority.NEW))
-        self._live = live
-        self._started = threading.Event()
 
     def start(self) -> None:
         self._started.set()
         # The sources go first, so that the controller hears of each change to what it takes over.
         for source in self.sources:
             source.start()
-        self.driver.controller.start(self._live.snapshot())
+        for controller in self._controllers:
+            controller.start(self._live.snapshot())
 
     def on_reload(self) -> None:
         for source in self.sources if self._started.is_set() else ():
             source.on_reload()
 
     def stop(self) -> None:
-        self.queue.close()
-        self.driver.controller.stop()
+        for queue in self.queues:
+            queue.close()
+        for controller in self._controllers:
+            controller.stop()
         for source in self.sources:
             source.stop()
 
     def notes(self) -> list[Notes]:
-        notes = [
-            each.notes() for each in (self.driver.controller, *self.sources) if isinstance(each, HasNotes)
-        ]
-        if errors := self.queue.lasting_errors():
+        notes = [each.notes() for each in (*self._controllers, *self.sources) if isinstance(each, HasNotes)]
+        for errors in filter(None, (queue.lasting_errors() for queue in self.queues)):
             key = min(errors)
             more = f" and {len(errors) - 1:,} more" if len(errors) > 1 else ""
             notes.append(Notes(problems=[f"keeps failing for {key}{more}: {errors[key]}"]))

@@ -28,7 +28,16 @@ VOLUME_TAGGING = {
 }
 LIFECYCLE = {"patch nodes", "delete nodes"}
 INITIALIZATION = {"patch nodes", "patch nodes/status"}
-RETIREMENT_READS = {"get nodes", "list pods"}
+RETIREMENT_READS = {
+    "get nodes",
+    "list pods",
+    "watch pods",
+    "list poddisruptionbudgets",
+    "get persistentvolumeclaims",
+    "get persistentvolumes",
+    "list volumeattachments",
+    "watch volumeattachments",
+}
 RETIREMENT = RETIREMENT_READS | {"patch nodes", "patch nodes/status", "create pods/eviction"}
 INTERRUPTIONS = RETIREMENT - {"patch nodes/status"}
 

@@ -79,6 +79,9 @@ def test_the_rules_pass_each_kind_once_and_nothing_else(bus, ec2):
     wanted = [
         notices.spot(INSTANCE),
         notices.capacity_reservation(INSTANCE),
+        notices.capacity_reservation(
+            INSTANCE, detail_type="EC2 Interruptible Capacity Reservation Instance Interruption Warning"
+        ),
         notices.rebalance(INSTANCE),
         *(
             notices.state_change(INSTANCE, each)

@@ -8,3 +8,10 @@ from tests.support.reacting import reacting  # noqa: F401
 @pytest.fixture
 def world(cluster, ec2, rig):
     return World(cluster, ec2, rig)
+
+
+@pytest.fixture
+def node(world):
+    node = world.add()
+    node.add_pod("web")
+    return node

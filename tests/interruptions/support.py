@@ -3,6 +3,7 @@
 import json
 import time
 
+from cloudctl.model.timestamps import format_time
 from cloudctl.reports.history import history_entries
 from cloudctl.sandbox import notices
 from tests.retirement.fleet import Fleet
@@ -10,6 +11,8 @@ from tests.support.clock import FakeClock
 
 RECORD = "cloudctl/interruption"
 NOTICES = "cloudctl_interruption_notices_total"
+DRAINS = "cloudctl_interruption_drains_total"
+QUIET = {"tagging": {"enabled": False}}
 
 
 def record_of(member):
@@ -69,3 +72,23 @@ class World(Fleet):
 
     def problems(self):
         return [each for notes in self.leader.loops["interruptions"].notes() for each in notes.problems]
+
+    def entries(self, action):
+        entries = history_entries(self.leader.publish().documents, None) or ()
+        return [each for each in entries if each["action"] == action]
+
+    def interrupted(self):
+        """What `status` says of each Node."""
+        notes = self.leader.loops["interruptions"].notes()
+        return {name: why for each in notes for name, why in each.interrupted.items()}
+
+    def said(self, member, reason):
+        return [each["message"] for each in self.cluster.events(member.name) if each["reason"] == reason]
+
+    def outcomes(self):
+        counts = {each: self.leader.metric(DRAINS, outcome=each) for each in ("drained", "incomplete")}
+        return {outcome: count for outcome, count in counts.items() if count}
+
+    def fall_silent(self, member):
+        ready = {"type": "Ready", "status": "Unknown", "lastTransitionTime": format_time(self.clock.now())}
+        self.cluster.patch_node(member.name, {"status": {"conditions": [ready]}}, "status")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cloudctl.controllers.interruptions.checks import check_settings
+from cloudctl.controllers.interruptions.intake.checks import check_settings
 from cloudctl.sandbox import notices
 from tests.interruptions.support import calls
 from tests.retirement.fleet import CLUSTER_TAG
@@ -15,6 +15,8 @@ MISTAKES = {
     "a name": ({"queueUrl": "notices"}, "not a queue's URL"),
     "a wildcard, which would widen the policy": ({"queueUrl": URL + "*"}, "not a queue's URL"),
     "an unknown choice": ({"rebalance": "ignore"}, "cordon"),
+    "a hook's name with a space": ({"hooks": ["drain, ship-logs"]}, "not a hook's name"),
+    "no room for any recommendation": ({"maxRebalancing": "0%"}, "at least 1"),
     "longer than a hook waits": ({"drainTimeout": "49h"}, "48h"),
 }
 
@@ -47,6 +49,10 @@ def test_the_policy_allows_all_the_work_and_no_other_groups_hooks(cloudctl, worl
     world.stop_evicted_pods()
     world.run_for(3)
     assert (hook.result, other.result, world.queue.bodies()) == ("CONTINUE", None, [])
+    (ended,) = ec2.launch()
+    ec2.set_state(ended, "terminated")
+    world.scale_in(ended)
+    world.run_for(3)
     world.run_for(1600, step=400)
     world.run_for(90, step=30)
     granted = {action.partition(":")[2] for each in policy["Statement"] for action in each["Action"]}
@@ -123,8 +129,10 @@ def test_a_dry_run_receives_nothing_and_tells_of_a_drain_that_is_under_way(world
     node, idle = world.add(), world.add()
     leader = world.lead(ALONE)
     hook = world.scale_in(node.instance)
-    leader.work()
     node.add_pod("web")
+    while not node.cordoned:
+        world.clock.advance(1)
+        leader.work()
     world.spot(idle)
     ec2.clear_calls()
     world.lead(ALONE, {"dry_run": True})

@@ -3,13 +3,23 @@
 import pytest
 
 from cloudctl.model.errors import Unavailable
-from tests.interruptions.support import kinds_on
+from cloudctl.sandbox import notices
+from tests.interruptions.support import QUIET, kinds_on, record_of
 from tests.retirement.fleet import CLUSTER_TAG
 
-QUIET = {"tagging": {"enabled": False}}
 TAKING = ["ReceiveMessage", "patch", "DeleteMessageBatch"]
-SPOT = [*TAKING, "eviction", "delete", "patch"]
-SCALE_IN = [*TAKING, "eviction", "RecordLifecycleActionHeartbeat", "CompleteLifecycleAction", "patch"]
+SPOT = [*TAKING, "eviction", "delete", "patch", "patch"]  # the outcome, and then the release
+SCALE_IN = [
+    *TAKING,
+    "eviction",
+    "RecordLifecycleActionHeartbeat",
+    "patch",
+    "CompleteLifecycleAction",
+    "patch",
+]
+INCOMPLETE = [*TAKING, "eviction", "patch"]
+BACK_IN_SERVICE = ["ReceiveMessage", "patch", "DeleteMessageBatch", "patch", "patch"]
+TURNS = ["ReceiveMessage", "patch", "DeleteMessageBatch"]
 NO_NODE = ["ReceiveMessage", "CompleteLifecycleAction", "DeleteMessageBatch"]
 
 
@@ -92,6 +102,7 @@ def test_a_warning_is_drained_and_undone(world, fault, nth):
 
     saboteur.run_until(is_drained, step=3)
     world.stop_evicted_pods()
+    saboteur.run_until(lambda: record_of(node).get("outcome") == "drained")
     world.clock.advance(720)
     saboteur.run_until(lambda: not node.cordoned, step=5)
     assert (node.excluded, node.annotations, node.state) == (False, {}, "running")
@@ -120,3 +131,37 @@ def test_a_hook_with_no_node_is_completed(world, ec2, fault, nth):
     saboteur.run_until(lambda: not world.queue.bodies())
     assert hook.result == "CONTINUE"
     saboteur.check(NO_NODE)
+
+
+@at_each_of(INCOMPLETE)
+def test_an_incomplete_drain_is_told(world, node, fault, nth):
+    saboteur = Saboteur(world, fault, nth)
+    world.spot(node)
+    saboteur.run_until(lambda: world.evicted() == {"web"} and not world.queue.bodies())
+    world.clock.advance(120)
+    saboteur.run_until(lambda: record_of(node).get("outcome") == "incomplete")
+    world.leader.settle()
+    saboteur.check(INCOMPLETE)
+
+
+@at_each_of(BACK_IN_SERVICE)
+def test_a_node_is_released_after_anothers_hook(world, ec2, fault, nth):
+    node = world.add()
+    saboteur = Saboteur(world, fault, nth)
+    hook = world.scale_in(node.instance, name="ship-logs", action="ReplaceRootVolume", timeout=3600)
+    saboteur.run_until(lambda: (record_of(node) or {}).get("outcome") and not world.queue.bodies())
+    assert hook.result is None
+    ec2.autoscaling.complete(hook.group, hook.name, hook.token, "", "CONTINUE")
+    saboteur.run_until(lambda: node.untouched, step=10, passes=20)
+    saboteur.check(BACK_IN_SERVICE)
+
+
+@at_each_of(TURNS)
+def test_no_crash_passes_max_rebalancing(world, fault, nth):
+    nodes = [world.add(), world.add()]
+    saboteur = Saboteur(world, fault, nth, rebalance="cordon", maxRebalancing=1)
+    for each in nodes:
+        world.send(notices.rebalance, each.instance)
+    saboteur.run_until(lambda: not world.queue.bodies())
+    assert [each.cordoned for each in nodes].count(True) == 1
+    saboteur.check(TURNS)

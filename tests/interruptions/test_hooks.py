@@ -6,19 +6,12 @@ from functools import partial
 import pytest
 
 from cloudctl.controllers.interruptions.controller import InterruptionsController
+from cloudctl.kube.pods import PodApi
 from cloudctl.model.timestamps import format_time
+from cloudctl.runtime.informer import RecordPage
 from cloudctl.sandbox import notices
-from tests.interruptions.support import RECORD, calls, kinds_on, record_of
+from tests.interruptions.support import QUIET, RECORD, calls, kinds_on, record_of
 from tests.retirement.fleet import CLUSTER_TAG, Member
-
-QUIET = {"tagging": {"enabled": False}}
-
-
-@pytest.fixture
-def node(world):
-    node = world.add()
-    node.add_pod("web")
-    return node
 
 
 def forge(world, member, hook, instance_id=None):
@@ -44,7 +37,7 @@ def test_the_hook_gets_heartbeats_until_the_node_is_drained(world, node, ec2, vi
     world.stop_evicted_pods()
     world.run_for(3)
     assert (hook.result, record_of(node)["notices"][0]["hook"]["ended"]) == ("CONTINUE", True)
-    assert world.history() == ["interruption", "hook-completed"]
+    assert world.history() == ["interruption", "interruption-drained", "hook-completed"]
     assert (node.events[-1], ec2.count(), ec2.writes()) == ("LifecycleHookCompleted", 1, [])
 
 
@@ -67,6 +60,7 @@ def test_the_hook_is_completed_at_drain_timeout_and_the_budget_stands(world, nod
     world.add_budget()
     world.lead(QUIET, drainTimeout="2m")
     hook = world.scale_in(node.instance, timeout=300)
+    world.run_for(1)
     world.run_for(90, step=30)
     assert hook.result is None
     world.run_for(30, step=30)
@@ -76,12 +70,12 @@ def test_the_hook_is_completed_at_drain_timeout_and_the_budget_stands(world, nod
 
 def test_the_hook_waits_for_volumes_to_detach(world):
     node = world.add()
-    node.set_volumes(["vol-1"])
+    node.attach("data")
     world.lead(QUIET)
     hook = world.scale_in(node.instance)
     world.run_for(20, step=5)
     assert hook.result is None
-    node.set_volumes([])
+    node.detach("data")
     world.run_for(2)
     assert hook.result == "CONTINUE"
 
@@ -101,7 +95,7 @@ def test_a_successor_finishes_it(world, node):
 
 def test_a_second_kind_makes_one_drain_by_the_earliest_deadline_and_both_hooks_are_completed(world, node):
     world.add_budget()
-    world.lead(QUIET, deleteAtDeadline=True)
+    world.lead(QUIET, deleteAtDeadline=True, hooks=["drain", "an*"])
     hooks = [world.scale_in(node.instance, name=name) for name in ("drain", "another")]
     world.run_for(2)
     world.spot(node, age=75)
@@ -268,7 +262,7 @@ def test_failing_heartbeats_back_off(world, ec2, code, most):
     ec2.faults.fail("RecordLifecycleActionHeartbeat", code)
     world.lead(QUIET)
     for each in nodes:
-        each.set_volumes(["vol-1"])
+        each.attach("data")
     hooks = [world.scale_in(each.instance) for each in nodes]
     world.run_for(20)
     assert 4 <= len(calls(ec2, "RecordLifecycleActionHeartbeat")) <= most
@@ -370,13 +364,12 @@ def test_switching_it_off_stops_the_queue_and_the_hooks(world, node, ec2):
 
 
 def test_a_new_drain_does_not_queue_behind_the_looks_at_old_ones(world, node, monkeypatch):
-    monkeypatch.setattr(
-        InterruptionsController, "batching", InterruptionsController.batching._replace(size=2)
-    )
-    old = [world.add() for _ in range(8)]
+    batching = InterruptionsController.batching._replace(size=2)
+    monkeypatch.setattr(InterruptionsController, "batching", batching)
+    old = [world.add() for _ in range(12)]
     leader = world.lead(QUIET)
     for each in old:
-        each.set_volumes(["vol-1"])
+        each.attach("data")
         world.scale_in(each.instance)
     world.run_for(2)
     world.run_for(10, step=5)
@@ -384,7 +377,36 @@ def test_a_new_drain_does_not_queue_behind_the_looks_at_old_ones(world, node, mo
     world.spot(node)
     for _ in range(3):
         leader.work()
-    assert (world.evicted(), leader.loops["interruptions"].queue.depth() > 0) == ({"web"}, True)
+    assert world.evicted() == {"web"}
+    assert leader.loops["interruptions"].queue.depth() > 0
+
+
+def test_a_hook_is_not_completed_on_the_word_of_the_api_servers_cache(world, node, monkeypatch):
+    exact = PodApi.list_on_node
+
+    def with_an_empty_cache(api, name, *, cached=False):
+        return RecordPage([], "1") if cached else exact(api, name)
+
+    monkeypatch.setattr(PodApi, "list_on_node", with_an_empty_cache)
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance)
+    world.run_for(10, step=2)
+    assert hook.result is None
+    assert world.evicted() == {"web"}
+
+
+def test_a_pod_that_appears_withdraws_a_completion_that_has_not_landed(world, ec2):
+    node = world.add()
+    ec2.faults.fail("CompleteLifecycleAction", "InternalFailure")
+    world.lead(QUIET)
+    hook = world.scale_in(node.instance)
+    world.run_for(4)
+    assert calls(ec2, "CompleteLifecycleAction")
+    node.add_pod("late")
+    world.leader.settle()
+    ec2.faults.clear()
+    world.run_for(20, step=5)
+    assert hook.result is None
 
 
 class TestAKubeletsOwnRecord:

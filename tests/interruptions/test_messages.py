@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from cloudctl.aws.sqs import Message
 from cloudctl.config.schema import Config
-from cloudctl.controllers.interruptions.inbox import Inbox
-from cloudctl.controllers.interruptions.intake import plan_intake
-from cloudctl.controllers.interruptions.messages import Origin, decode
+from cloudctl.controllers.interruptions.intake.inbox import Inbox, PendingNotice
+from cloudctl.controllers.interruptions.intake.messages import Origin, decode
+from cloudctl.controllers.interruptions.intake.plan import IntakeFacts, plan_intake
+from cloudctl.controllers.interruptions.membership import Membership
 from cloudctl.controllers.interruptions.metrics import InterruptionMetrics
 from cloudctl.controllers.interruptions.notice import Discard, Hint, Hook, Notice
 from cloudctl.controllers.interruptions.record import (
@@ -66,9 +67,12 @@ HEALTH = event(
     "AWS Health Event",
     service="EC2",
     eventTypeCategory="scheduledChange",
+    eventTypeCode="AWS_EC2_INSTANCE_STOP_SCHEDULED",
+    startTime="Thu, 15 Jan 2026 00:00:00 GMT",
     eventRegion="us-east-1",
     affectedEntities=[{"entityValue": each, "status": "PENDING"} for each in ENTITIES],
 )
+STOP = Hint("health", (ID, OTHER), "AWS_EC2_INSTANCE_STOP_SCHEDULED for Thu, 15 Jan 2026 00:00:00 GMT")
 VALID = [SPOT, RESERVATION, REBALANCE, STATE, SCALE_IN, DIRECT, DIRECT | LAUNCHING, HEALTH]
 
 
@@ -83,14 +87,20 @@ def with_detail(message, **changes):
 CASES = {
     "Spot": (SPOT, Notice("spot", ID, TIME, TIME + 120)),
     "a capacity reservation": (RESERVATION, Notice("capacity_reservation", ID, TIME, TIME + 90)),
+    "its other name": (
+        RESERVATION | {"detail-type": "EC2 Interruptible Capacity Reservation Instance Interruption Warning"},
+        Notice("capacity_reservation", ID, TIME, TIME + 90),
+    ),
+    "a hibernation": (with_detail(SPOT, **{"instance-action": "hibernate"}), Notice("spot", ID, TIME, TIME)),
     "a rebalance": (REBALANCE, Notice("rebalance", ID, TIME)),
     "a state change": (STATE, Hint("state_change", (ID,))),
     "a hook by EventBridge": (SCALE_IN, Notice("scale_in", ID, TIME, hook=Hook("workers", "drain"))),
     "a hook directly": (DIRECT, Notice("scale_in", ID, TIME + 0.25, hook=Hook("workers", "drain"))),
     "a hook by SNS": (by_sns(DIRECT), Notice("scale_in", ID, TIME + 0.25, hook=Hook("workers", "drain"))),
     "an event by SNS": (by_sns(SPOT), Notice("spot", ID, TIME, TIME + 120)),
-    "Health, with IDs and ARNs": (HEALTH, Hint("health", (ID, OTHER))),
-    "Health of ours, sent in another region": (HEALTH | {"region": "us-west-2"}, Hint("health", (ID, OTHER))),
+    "Health, with IDs and ARNs": (HEALTH, STOP),
+    "Health that is over": (with_detail(HEALTH, statusCode="closed"), Hint("health", (ID, OTHER))),
+    "Health of ours, sent in another region": (HEALTH | {"region": "us-west-2"}, STOP),
     "Health of another region": (with_detail(HEALTH, eventRegion="us-west-2"), ("health", "not_ours")),
     "Health of another service": (with_detail(HEALTH, service="RDS"), ("health", "ignored")),
     "another account": (SPOT | {"account": "999999999999"}, ("spot", "not_ours")),
@@ -172,10 +182,9 @@ def test_any_body_gives_a_notice_or_a_counted_discard(logs):
     def check(body):
         before, message, decoded = counted(), Message("id", "receipt", body), decode(body, OURS)
         if isinstance(decoded, Notice):
-            inbox.put(decoded, message)
-            plan = plan_intake(
-                ID, [decoded], [node], scope_of(CONFIG, OURS.region), CONFIG.interruptions, TIME
-            )
+            inbox.put(pending := PendingNotice(decoded, message, TIME))
+            facts = IntakeFacts([pending], [node], Membership("leaving"))
+            plan = plan_intake(ID, facts, 1, scope_of(CONFIG, OURS.region), CONFIG.interruptions, TIME)
             for _, record, news in plan.cordons:
                 # Whatever is put on a Node can be read back, and shown.
                 assert record_on(Node("node", "uid", annotations={RECORD: record.dumps()}), ID) == record
@@ -186,7 +195,7 @@ def test_any_body_gives_a_notice_or_a_counted_discard(logs):
             fate = decoded.fate if isinstance(decoded, Discard) else "passed_on"
             inbox.finish(message, decoded.kind, fate)
             seen.add(fate)
-        assert (counted(), inbox.finished.get_nowait(), inbox.instance_ids()) == (before + 1, message, [])
+        assert (counted(), inbox.finished.get_nowait(), inbox.all()) == (before + 1, message, [])
 
     check()
     assert seen == {"accepted", "expired", "passed_on", "not_ours", "ignored", "invalid"}

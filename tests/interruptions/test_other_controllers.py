@@ -77,7 +77,7 @@ def test_a_state_change_only_makes_lifecycle_read_ec2_now(world, ec2):
 
 
 @pytest.mark.parametrize("scheduled_events", [True, False])
-def test_a_health_event_only_makes_retirement_read_ec2_now(world, ec2, scheduled_events):
+def test_a_health_event_is_an_event_and_makes_retirement_read_ec2_now(world, ec2, scheduled_events):
     due, healthy = world.add(), world.add()
     retirement = {"enabled": True, "scheduledEvents": scheduled_events, "pollPeriod": "1h"}
     world.lead(RETIRING | {"retirement": retirement}).settle()
@@ -89,5 +89,7 @@ def test_a_health_event_only_makes_retirement_read_ec2_now(world, ec2, scheduled
         world.send(notices.health, [healthy.instance, arn])
     world.run_for(2)
     assert (due.cordoned, kinds_on(due), healthy.untouched) == (scheduled_events, [], True)
+    (message,) = world.said(due, "MaintenanceScheduled")
+    assert "AWS_EC2_INSTANCE_RETIREMENT_SCHEDULED for " in message
     scans = [each for each in calls(ec2, "DescribeInstanceStatus") if not each.resource_ids]
     assert len(scans) == 2 * scheduled_events

@@ -7,12 +7,15 @@ import pytest
 
 from cloudctl.config.schema import Config
 from cloudctl.controllers.interruptions.burst import CordonBurst
-from cloudctl.controllers.interruptions.intake import plan_intake
+from cloudctl.controllers.interruptions.intake.inbox import PendingNotice
+from cloudctl.controllers.interruptions.intake.plan import IntakeFacts, plan_intake
+from cloudctl.controllers.interruptions.membership import Membership
 from cloudctl.controllers.interruptions.notice import Hook, Notice
 from cloudctl.controllers.interruptions.plan import InterruptedNodeFacts, may_live_on, plan_node
 from cloudctl.controllers.interruptions.record import InterruptionRecord, RecordedNotice
 from cloudctl.controllers.interruptions.settings import InterruptionsConfig
-from cloudctl.drain.plan import DrainMemory, EvictionRefusal
+from cloudctl.drain.progress import DrainProgress, Refusal
+from cloudctl.drain.steps import next_step
 from cloudctl.model.instance import Instance, Missing
 from cloudctl.model.node import Node
 from cloudctl.model.pod import Pod
@@ -98,18 +101,17 @@ def test_intake(before, notice, elapsed, fate, after):
     node = replace(
         NODE, annotations={RECORD: InterruptionRecord(ID, T, tuple(before)).dumps()} if before else {}
     )
-    plan = plan_intake(ID, [notice], [node], scope_of(Config(), "us-east-1"), SETTINGS, T + elapsed)
-    assert (plan.fates, [list(each.record.entries) for each in plan.cordons]) == (
-        (fate,),
-        [after] if after else [],
-    )
+    facts = IntakeFacts([PendingNotice(notice, None, T)], [node], Membership("leaving"))
+    plan = plan_intake(ID, facts, 1, scope_of(Config(), "us-east-1"), SETTINGS, T + elapsed)
+    assert plan.fates == (fate,)
+    assert [list(each.record.entries) for each in plan.cordons] == ([after] if after else [])
 
 
-WEB, SLOW = Pod("ns", "web", "1"), Pod("ns", "slow", "2", grace_period=300)
+WEB, SLOW = Pod("ns", "web", "1", is_safe_to_evict=True), Pod("ns", "slow", "2", grace_period=300)
 DNS = Pod("ns", "dns", "3", is_critical=True)
-TOLERANT = Pod("ns", "tolerant", "4", created=T + 30, tolerates_cordon=True)
-BUDGET = EvictionRefusal("the disruption budget web does not allow it", by_budget=True)
-WEBHOOK = EvictionRefusal("a webhook denies it")
+TOLERANT = Pod("ns", "tolerant", "4", tolerates_cordon=True)
+BUDGET = Refusal("the disruption budget web does not allow it", by_budget=True)
+WEBHOOK = Refusal("a webhook denies it")
 DRAINS = {
     "ordinary pods go first": ([SPOT], [WEB, DNS], {}, 1, {WEB}, set()),
     "a critical pod waits while there is time": ([SPOT], [WEB, DNS], {"1": BUDGET}, 79, {WEB}, set()),
@@ -143,23 +145,24 @@ DRAINS = {
     ("entries", "pods", "refusals", "elapsed", "evict", "delete"), DRAINS.values(), ids=DRAINS
 )
 def test_drain(entries, pods, refusals, elapsed, evict, delete):
-    facts = InterruptedNodeFacts(
-        NODE, InterruptionRecord(ID, T, tuple(entries)), pods, DrainMemory(refusals=refusals)
-    )
-    plan = plan_node(facts, None, SETTINGS, T + elapsed, is_paused=False)
-    assert (set(plan.evict), set(plan.delete)) == (evict, delete)
+    progress = DrainProgress(tuple(pods), refusals=refusals)
+    facts = InterruptedNodeFacts(NODE, InterruptionRecord(ID, T, tuple(entries)), progress)
+    policy = plan_node(facts, SETTINGS, T + elapsed, is_paused=False).policy
+    step = policy and next_step(NODE, progress, policy, T + elapsed)
+    assert set(step.evict if step else ()) == evict
+    assert set(step.delete if step else ()) == delete
 
 
 @pytest.mark.parametrize(
-    ("memory", "evict"),
+    ("is_under_way", "drains"),
     [
-        pytest.param(DrainMemory(), (), id="a late drain waits"),
-        pytest.param(DrainMemory(frozenset("1")), (WEB,), id="one that is under way goes on"),
+        pytest.param(False, False, id="a late drain waits"),
+        pytest.param(True, True, id="one that is under way goes on"),
     ],
 )
-def test_past_the_deadline_with_no_answer_from_ec2_yet(memory, evict):
-    facts = InterruptedNodeFacts(NODE, InterruptionRecord(ID, T, (SPOT,)), [WEB], memory)
-    assert plan_node(facts, None, SETTINGS, T + 200, is_paused=False).evict == evict
+def test_past_the_deadline_with_no_answer_from_ec2_yet(is_under_way, drains):
+    facts = InterruptedNodeFacts(NODE, InterruptionRecord(ID, T, (SPOT,)), is_under_way=is_under_way)
+    assert bool(plan_node(facts, SETTINGS, T + 200, is_paused=False).policy) == drains
 
 
 RUNNING = Instance(ID, "running", launched=T - 9100)
@@ -177,8 +180,8 @@ RELEASES = {
 
 @pytest.mark.parametrize(("entries", "answer", "elapsed", "release"), RELEASES.values(), ids=RELEASES)
 def test_release(entries, answer, elapsed, release):
-    facts = InterruptedNodeFacts(NODE, InterruptionRecord(ID, T, tuple(entries)), is_leaving=False)
-    assert plan_node(facts, answer, SETTINGS, T + elapsed, is_paused=False).release == release
+    facts = InterruptedNodeFacts(NODE, InterruptionRecord(ID, T, tuple(entries)), answer=answer)
+    assert plan_node(facts, SETTINGS, T + elapsed, is_paused=False).release == release
 
 
 ASKING = {

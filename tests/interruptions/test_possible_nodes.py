@@ -2,10 +2,8 @@
 
 import pytest
 
-from tests.interruptions.support import calls
+from tests.interruptions.support import QUIET, calls
 from tests.retirement.fleet import CLUSTER_TAG, Member
-
-QUIET = {"tagging": {"enabled": False}}
 
 
 @pytest.fixture

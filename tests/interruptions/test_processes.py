@@ -7,10 +7,9 @@ import pytest
 
 from cloudctl.sandbox import notices
 from cloudctl.sandbox.daemon_process import wait_for
-from tests.interruptions.support import calls
+from tests.interruptions.support import QUIET, calls
 from tests.support.preludes import PATIENT_CALLS
 
-QUIET = {"tagging": {"enabled": False}}
 FAILING = "cloudctl_interruption_queue_failing"
 
 

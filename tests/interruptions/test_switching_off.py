@@ -1,16 +1,10 @@
 """What `status` and the gauges say after interruptions has been switched off and on again."""
 
-from tests.interruptions.support import RECORD
-
-QUIET = {"tagging": {"enabled": False}}
+from tests.interruptions.support import QUIET, RECORD
 
 
 def switch(world, enabled):
     world.leader.reload(world.config(QUIET, enabled=enabled))
-
-
-def interrupted(world):
-    return {name for notes in world.leader.loops["interruptions"].notes() for name in notes.interrupted}
 
 
 def test_only_nodes_that_still_have_a_notice_are_listed(world, cluster):
@@ -19,7 +13,7 @@ def test_only_nodes_that_still_have_a_notice_are_listed(world, cluster):
     for each in nodes:
         world.spot(each)
     world.run_for(2)
-    assert interrupted(world) == {each.name for each in nodes}
+    assert world.interrupted().keys() == {each.name for each in nodes}
     switch(world, False)
     cluster.delete_node(deleted.name)
     mended.annotate(RECORD, None)
@@ -27,7 +21,7 @@ def test_only_nodes_that_still_have_a_notice_are_listed(world, cluster):
     world.run_for(40, step=20)
     switch(world, True)
     world.run_for(1)
-    assert interrupted(world) == {still.name}
+    assert world.interrupted().keys() == {still.name}
 
 
 def test_the_queues_trouble_is_forgotten(world, ec2):

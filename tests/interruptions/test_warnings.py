@@ -6,10 +6,8 @@ import pytest
 
 from cloudctl.model.timestamps import format_time
 from cloudctl.sandbox import notices
-from tests.interruptions.support import RECORD, calls, kinds_on, record_of
+from tests.interruptions.support import QUIET, RECORD, calls, kinds_on, record_of
 from tests.retirement.fleet import ADDED, EXCLUSION
-
-QUIET = {"tagging": {"enabled": False}}
 
 
 @pytest.mark.ec2("moto")
@@ -27,13 +25,14 @@ def test_a_warning_cordons_and_drains_and_costs_no_ec2_call(world, ec2, kind):
     world.stop_evicted_pods()
     world.run_for(100, step=5)
     assert node.events == ["InterruptionNotice", "InterruptionDrained"]
-    assert (world.history(), world.counted(kind, "accepted"), ec2.count()) == (["interruption"], 1, 0)
+    assert world.history() == ["interruption", "interruption-drained"]
+    assert world.counted(kind, "accepted") == 1
+    assert ec2.count() == 0
     assert leader.metric("cloudctl_interruption_cordon_delay_seconds_count") == 1
     assert 0.9 < leader.metric("cloudctl_interruption_cordon_delay_seconds_sum") < 30
 
 
-def test_the_cordon_the_label_and_the_record_are_one_patch(world, control_plane):
-    node = world.add()
+def test_the_cordon_the_label_and_the_record_are_one_patch(world, node):
     leader = world.lead(QUIET)
     sent, send = [], leader.given.transport.send
     leader.given.transport.send = lambda *args, **options: (sent.append(args), send(*args, **options))[1]
@@ -84,8 +83,7 @@ def test_a_cache_that_is_behind_delays_neither_the_cordon_nor_the_drain(world, c
     assert (node.cordoned, world.evicted(), world.clock.monotonic() < 0.5) == (True, {"web"}, True)
 
 
-def test_duplicates_and_a_failed_delete_change_nothing(world):
-    node = world.add()
+def test_duplicates_and_a_failed_delete_change_nothing(world, node):
     leader = world.lead(QUIET)
     body = notices.spot(node.instance)
     world.queue.fail_deletes = 1
@@ -159,7 +157,6 @@ def test_what_is_not_ours_or_not_a_notice_is_deleted_and_counted_and_the_rest_go
             notices.spot(node.instance, region="eu-west-1"),
             notices.scale_in(hook, "sns", account="999999999999"),
             notices.spot(node.instance, time=now - 721),
-            notices.scale_in(hook, time=now - 1501),
             launching,
             notices.hook_test(),
             "not JSON",
@@ -174,7 +171,6 @@ def test_what_is_not_ours_or_not_a_notice_is_deleted_and_counted_and_the_rest_go
         ("spot", "not_ours"): 4,
         ("scale_in", "not_ours"): 1,
         ("spot", "expired"): 1,
-        ("scale_in", "expired"): 1,
         ("other", "ignored"): 2,
         ("other", "invalid"): 2,
         ("spot", "invalid"): 1,
@@ -196,7 +192,8 @@ def test_an_instance_that_is_spared_gets_its_node_back(world, ec2):
     world.run_for(60, step=60)
     world.run_for(35, step=5)
     assert (node.cordoned, node.excluded, node.annotations) == (False, False, {})
-    assert (node.events[-1], world.history()) == ("InterruptionEnded", ["interruption", "interruption-ended"])
+    assert node.events[-1] == "InterruptionEnded"
+    assert world.history() == ["interruption", "interruption-drained", "interruption-ended"]
     assert (node.state, ec2.writes()) == ("running", [])
 
 
@@ -302,6 +299,7 @@ def test_the_stored_form_of_version_1_is_carried_on(world, cluster):
     world.stop_evicted_pods()
     world.run_for(4)
     stored["notices"][0]["hook"]["ended"] = True
+    stored |= {"by": "cloudctl", "outcome": "drained"}
     assert (hook.result, record_of(node)) == ("CONTINUE", stored)
 
 
@@ -317,7 +315,8 @@ class TestBudgets:
         world.lead(QUIET)
         world.spot(node)
         world.run_for(130, step=10)
-        assert (world.evicted(), node.events) == (set(), ["EvictionBlocked", "InterruptionNotice"])
+        assert world.evicted() == set()
+        assert node.events == ["InterruptionNotice", "EvictionBlocked", "InterruptionIncomplete"]
         world.allow(1)
         world.run_for(5, step=5)
         assert world.evicted() == {"web"}

@@ -12,7 +12,6 @@ CLUSTER_TAG = "kubernetes.io/cluster/prod"
 EXCLUSION = "node.kubernetes.io/exclude-from-external-load-balancers"
 POLL = 15
 
-_EBS = "kubernetes.io/csi/ebs.csi.aws.com^"
 _ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
 _PODS = "/api/v1/namespaces/default/pods"
 _BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
@@ -158,14 +157,6 @@ class Member:
         condition = {"type": kind, "status": "True", "reason": reason, "message": message}
         path = f"/api/v1/nodes/{self.name}/status"
         self._cluster.request("PATCH", path, {"status": {"conditions": [condition]}}, STRATEGIC_MERGE_PATCH)
-
-    def set_volumes(self, attached, in_use=()):
-        """As the attach-detach controller and the kubelet report them."""
-        status = {
-            "volumesAttached": [{"name": _EBS + each, "devicePath": ""} for each in attached],
-            "volumesInUse": [_EBS + each for each in in_use],
-        }
-        self._cluster.patch_node(self.name, {"status": status}, "status")
 
     def attach(self, volume):
         """The VolumeAttachment of a PersistentVolume."""

@@ -167,7 +167,8 @@ def test_each_of_300_blocked_pods_gets_one_event(begin, fleet, monkeypatch):
     node.add_pod("web")
     fleet.add_budget("quorum")
     leader, said = begin(), []
-    pods, transport = leader.given.pods, leader.given.transport
+    transport = leader.given.transport
+    pods = PodApi(transport, leader.given.gates.destroy)
     # One real pod and one real refusal stand for all, since the API server would take long over so many.
     (real,) = pods.on_node(node.name)
     with pytest.raises(Throttled) as refusal:

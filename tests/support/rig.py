@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from benchmarks.support.etcd import Etcd
 from cloudctl.config.schema import Config
-from cloudctl.controllers.interruptions.reading import Deleter, Receiver
+from cloudctl.controllers.interruptions.intake.receiving import Deleter, Receiver
 from cloudctl.controllers.registry import CONTROLLERS
 from cloudctl.daemon.connections import Connections
 from cloudctl.daemon.publisher import Leader

@@ -11,11 +11,11 @@ def decisions_of(instance_id: str, plan: InterruptionPlan) -> Iterator[Decision]
         changes = [
             *([Change("+", "cordon")] if each.cordon else []),
             *([Change("-", "cordon")] if each.release else []),
-            *(Change("-", "pod", str(pod)) for pod in (*each.evict, *each.delete)),
+            *(Change("-", "pod", str(pod)) for pod in each.pods_to_move),
             *(Change("~", "complete", str(hook.hook)) for hook in plan.hooks if hook.complete),
         ]
         action = "uncordon" if each.release else "cordon" if each.cordon else None
-        action = action or ("evict" if each.evict or each.delete else "complete" if changes else None)
+        action = action or ("evict" if each.pods_to_move else "complete" if changes else None)
         yield Decision(
             each.node.name,
             "; ".join((each.reason, *(hook.reason for hook in plan.hooks))),

@@ -2,12 +2,10 @@
 
 from cloudctl.controllers.interruptions.notice import SPARED_AFTER
 from cloudctl.controllers.interruptions.record import InterruptionRecord, record_on
+from cloudctl.controllers.interruptions.settings import LONGEST_HOOK
 from cloudctl.controllers.unserved import Demand, Demands, writer_of
 from cloudctl.kube.node_cache import named_instance
 from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
-
-# The cordon stays while the group holds the instance, and any tool's hook can make that last this long.
-_LONGEST_HOOK = 48 * 3600.0
 
 
 def _demand_on(node: Node) -> Demand | None:
@@ -16,7 +14,8 @@ def _demand_on(node: Node) -> Demand | None:
     by, record = writer_of(node, INTERRUPTION_ANNOTATION), record_on(node, named_instance(node) or "")
     if not isinstance(record, InterruptionRecord):
         return Demand(by)  # perhaps of a later release
-    ends = (each.deadline + (_LONGEST_HOOK if each.hook else SPARED_AFTER) for each in record.entries)
+    # The cordon stays while the group holds the instance, which any tool's hook can make last.
+    ends = (each.deadline + (LONGEST_HOOK if each.hook else SPARED_AFTER) for each in record.entries)
     return Demand(by, max(ends))
 
 

@@ -3,13 +3,14 @@
 from typing import get_args
 
 from cloudctl.controllers.interruptions.notice import Fate, Kind
+from cloudctl.controllers.interruptions.record import DrainOutcome
 from cloudctl.runtime.telemetry import Metrics
 
 _DELAY_SECONDS = (0.25, 0.5, 1, 2, 5, 10, 20, 30, 60, 90, 120, 300)
 _OF_A_NOTICE: tuple[Fate, ...] = ("accepted", "duplicate", "not_ours", "expired", "invalid")
 _FATES: dict[Kind, tuple[Fate, ...]] = {
-    "scale_in": (*_OF_A_NOTICE, "completed"),
-    "rebalance": (*_OF_A_NOTICE, "reported"),
+    "scale_in": (*_OF_A_NOTICE, "completed", "left", "dropped"),
+    "rebalance": (*_OF_A_NOTICE, "reported", "deferred"),
     "state_change": ("passed_on", "not_ours", "invalid"),
     "health": ("passed_on", "not_ours", "ignored", "invalid"),
     "other": ("ignored", "invalid"),
@@ -25,6 +26,11 @@ class InterruptionMetrics:
         for kind in get_args(Kind):
             for fate in _FATES.get(kind, _OF_A_NOTICE):
                 self.notices.labels(kind, fate)
+        self.drains = metrics.counter(
+            "cloudctl_interruption_drains_total", "Interruptions, by how their drain ended.", "outcome"
+        )
+        for outcome in get_args(DrainOutcome):
+            self.drains.labels(outcome)
         self.cordon_delay = metrics.histogram(
             "cloudctl_interruption_cordon_delay_seconds",
             "From a notice's own time to the cordon.",

@@ -1,6 +1,7 @@
 """Writes the record and the cordon, and shows each Node as we last saw it even while the watch lags."""
 
 import threading
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from cloudctl.controllers.interruptions.record import InterruptionRecord
@@ -8,8 +9,13 @@ from cloudctl.drain.cordon import INTERRUPTION, set_cordon
 from cloudctl.kube.events import Reporter
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
-from cloudctl.model.errors import Conflict, NotFound
+from cloudctl.model.errors import ApiError, Conflict, NotFound, WriteRefused
 from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
+from cloudctl.runtime.snapshot import Snapshot
+from cloudctl.runtime.threads import in_parallel
+from cloudctl.runtime.worker import Outcome, Postpone, Retry
+
+LONGEST_BACKOFF = 5.0
 
 
 class NodeChanged(Conflict):
@@ -23,20 +29,23 @@ class _Newer(NamedTuple):
 
 class InterruptedNodes:
     def __init__(self, cache: NodeCache, api: NodeApi, reporter: Reporter) -> None:
-        self._reporter = reporter
         self._cache = cache
         self._api = api
+        self._reporter = reporter
         self._lock = threading.Lock()
         self._newer: dict[str, _Newer] = {}
 
     def claiming(self, instance_id: str) -> list[Node]:
         with self._lock:
-            return [
-                newer.node
-                if (newer := self._newer.get(node.name)) and node.resource_version in newer.replaces
-                else node
-                for node in self._cache.claiming(instance_id)
-            ]
+            return list(map(self._latest, self._cache.claiming(instance_id)))
+
+    def all(self) -> list[Node]:
+        with self._lock:
+            return list(map(self._latest, self._cache.all()))
+
+    def _latest(self, cached: Node) -> Node:
+        newer = self._newer.get(cached.name)
+        return newer.node if newer and cached.resource_version in newer.replaces else cached
 
     def on_change(self, old: Node | None, new: Node | None) -> None:
         if (
@@ -48,11 +57,15 @@ class InterruptedNodes:
                 if self._newer.get(old.name) is newer:
                     del self._newer[old.name]
 
-    def save(self, node: Node, record: InterruptionRecord | None) -> Node:
+    def save(self, node: Node, record: InterruptionRecord | None, at: Snapshot) -> Node:
         """One patch. With a record the Node is cordoned, and with None our cordon comes off."""
         edits = {INTERRUPTION_ANNOTATION: record and record.dumps(self._api.installation)}
+        # The pods of a Node that is only cordoned stay, and must go on getting traffic.
+        excludes = record is not None and record.asks_for_drain(at.config.interruptions, at.now)
         try:
-            saved = set_cordon(self._api, node, INTERRUPTION, record is not None, edits, self._reporter)
+            saved = set_cordon(
+                self._api, node, INTERRUPTION, record is not None, edits, self._reporter, excludes=excludes
+            )
             saved = saved or self._api.update(node, annotations=edits)
         except NotFound as error:
             raise Conflict("the Node has been deleted") from error
@@ -71,3 +84,19 @@ class InterruptedNodes:
             replaces = frozenset([old.resource_version, *(before.replaces if before else ())])
             if (cached := self._cache.get(old.name)) and cached.resource_version in replaces:
                 self._newer[old.name] = _Newer(new, replaces)
+
+
+def attempt_all(writes: Mapping[str, Callable[[], None]]) -> dict[str, Outcome]:
+    """Makes them side by side. Returns what to do with each key whose write failed."""
+
+    def attempt(write: Callable[[], None]) -> Outcome | None:
+        try:
+            write()
+        except NodeChanged:
+            return Postpone()
+        except (ApiError, WriteRefused) as error:
+            return Retry(error, at_most=LONGEST_BACKOFF)
+        return None
+
+    failures = zip(writes, in_parallel(attempt, list(writes.values())), strict=True)
+    return {key: outcome for key, outcome in failures if outcome is not None}

@@ -6,11 +6,24 @@ NoticeKind = Literal["spot", "capacity_reservation", "scale_in", "rebalance"]
 Kind = Literal[NoticeKind, "state_change", "health", "other"]
 # What became of a message. These are the values of a metric's label.
 Fate = Literal[
-    "accepted", "duplicate", "reported", "completed", "passed_on", "not_ours", "expired", "ignored", "invalid"
+    "accepted",
+    "duplicate",
+    "reported",
+    "deferred",
+    "completed",
+    "left",
+    "dropped",
+    "passed_on",
+    "not_ours",
+    "expired",
+    "ignored",
+    "invalid",
 ]
 
 # An instance that still runs this long after a notice's deadline has been spared.
 SPARED_AFTER = 600.0
+# EKS gives each of its managed groups this hook, and completes it.
+EKS_HOOK = "Terminate-LC-Hook"
 
 TITLES: dict[NoticeKind, str] = {
     "spot": "Spot interruption",
@@ -41,10 +54,11 @@ class Notice(NamedTuple):
 
 
 class Hint(NamedTuple):
-    """Only a reason to read EC2 sooner."""
+    """A reason to read EC2 sooner, and none to take a Node out of service."""
 
     kind: Literal["state_change", "health"]
     instance_ids: tuple[str, ...]
+    maintenance: str = ""  # what a Health event announces, for people
 
 
 class Discard(NamedTuple):

@@ -1,17 +1,19 @@
 """The next step for a Node that has a notice. It follows from the Node, so any leader can take it. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from cloudctl.controllers.interruptions.notice import SPARED_AFTER, Hook
-from cloudctl.controllers.interruptions.record import (
-    InterruptionRecord,
-    RecordedNotice,
-    UnusableInterruptionRecord,
-)
+from cloudctl.controllers.interruptions.hooks.left import why_left
+from cloudctl.controllers.interruptions.membership import Membership
+from cloudctl.controllers.interruptions.notice import EKS_HOOK, SPARED_AFTER, Hook
+from cloudctl.controllers.interruptions.outcomes import DrainReport, report_of
+from cloudctl.controllers.interruptions.record import InterruptionRecord, UnusableInterruptionRecord
 from cloudctl.controllers.interruptions.settings import InterruptionsConfig
-from cloudctl.drain.plan import Drain, DrainMemory, blocking_pods, next_step
+from cloudctl.drain.cordon import EXCLUSION_LABEL
+from cloudctl.drain.policy import DrainPolicy
+from cloudctl.drain.progress import DrainProgress
+from cloudctl.drain.steps import next_step
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Answer, Instance, Unknown
@@ -19,27 +21,23 @@ from cloudctl.model.node import INTERRUPTION_ANNOTATION, Node
 from cloudctl.model.pause import PAUSED
 from cloudctl.model.pod import Pod
 
-VOLUME_TIMEOUT = 120.0
-# How often a Node is looked at: while its pods stop, while a budget refuses one, and otherwise.
-BUSY_PERIOD, BLOCKED_PERIOD, IDLE_PERIOD = 1.0, 5.0, 30.0
-# A drain whose deadline is this near keeps its pace, however many others there are.
-URGENT_WITHIN = 150.0
-# A pod must be told to stop this long before its grace period would reach the deadline.
-MARGIN = 10.0
+# How often a Node is looked at: while it drains, while its group is asked about it, and otherwise.
+BUSY_PERIOD, GROUP_PERIOD, IDLE_PERIOD = 5.0, 10.0, 30.0
 # A Node stays Ready for about this long after its instance has gone.
 READY_LAG = 60.0
 # No instance stops and is back sooner than this after its notice.
 QUICKEST_RESTART = 20.0
+# A drain gets this long, even if its deadline has passed already or its kubelet is silent.
+LEAST_TIME = 15.0
 
 
 class InterruptedNodeFacts(NamedTuple):
     node: Node
     record: InterruptionRecord | UnusableInterruptionRecord | None
-    # Read only while it `is_draining`.
-    pods: Sequence[Pod] | ApiError = ()
-    memory: DrainMemory = DrainMemory()
-    # Read only once it `depends_on_group`.
-    is_leaving: bool | ApiError | None = None
+    progress: DrainProgress = DrainProgress()
+    is_under_way: bool = False  # this leader has begun its drain
+    answer: Answer | None = None  # None if EC2 has not been asked
+    membership: Membership = Membership()  # asked only once it `depends_on_group`
 
 
 @dataclass(frozen=True)
@@ -50,154 +48,171 @@ class InterruptedNodePlan:
     is_doubtful: bool = False
     cordon: bool = False
     release: bool = False
-    evict: tuple[Pod, ...] = ()
-    delete: tuple[Pod, ...] = ()
-    is_drained: bool = False
-    # AWS may not take the instance at all, so a plain pause stops the drain.
-    is_optional: bool = False
-    is_urgent: bool = False
-    # The hooks that need not wait for this Node any longer, each with the reason.
+    policy: DrainPolicy | None = None  # None stops the drain
+    # What the Drainer does next, for those who only describe.
+    pods_to_move: tuple[Pod, ...] = ()
+    report: DrainReport | None = None
+    # Our hooks that need not wait for this Node any longer, each with the reason.
     lets_go: Mapping[Hook, str] = field(default_factory=dict)
-    memory: DrainMemory = field(default_factory=DrainMemory)
-    look_again_in: float | None = None
+    others_hooks: tuple[Hook, ...] = ()
+    period: float | None = None
+    changes_in: float | None = None  # by time alone
     error: ApiError | None = None
 
 
-def leading_entry(record: InterruptionRecord, now: float) -> RecordedNotice:
-    """The notice that sets the pace. A recommendation's deadline is only ours, so any other goes first."""
-    return min(
-        record.entries, key=lambda each: (not each.stands(now), each.kind == "rebalance", each.deadline)
+def policy_of(record: InterruptionRecord, settings: InterruptionsConfig, now: float) -> DrainPolicy | None:
+    lead = record.lead(now)
+    if not (lead.stands(now) and record.asks_for_drain(settings, now)):
+        return None
+    if lead.kind == "rebalance":
+        return DrainPolicy(lead.deadline, spares_protected=True)
+    return DrainPolicy(
+        lead.deadline,
+        is_taken=True,
+        deletes_at_deadline=settings.delete_at_deadline,
+        confirms=bool(record.waiting_hooks(settings)),
     )
-
-
-def is_draining(record: InterruptionRecord, settings: InterruptionsConfig, now: float) -> bool:
-    lead = leading_entry(record, now)
-    return lead.stands(now) and (lead.kind != "rebalance" or settings.rebalance == "drain")
 
 
 def may_live_on(node: Node, record: InterruptionRecord, now: float) -> bool:
     """Whether EC2 is worth asking. As a rule the Node is gone before this is true."""
-    lead = leading_entry(record, now)
-    has_turned_ready = (node.ready_changed or 0.0) > max(
-        each.time for each in record.entries
-    ) + QUICKEST_RESTART
+    lead, latest = record.lead(now), max(each.time for each in record.entries)
+    has_turned_ready = (node.ready_changed or 0.0) > latest + QUICKEST_RESTART
     return not lead.stands(now) or (node.is_ready and (has_turned_ready or now > lead.deadline + READY_LAG))
 
 
-def depends_on_group(record: InterruptionRecord, now: float) -> bool:
-    """A hook, ours or another tool's, can keep a doomed instance running for hours. Only its group knows."""
-    return any(each.hook for each in record.entries) and not any(each.stands(now) for each in record.entries)
-
-
-def would_free_a_hook(facts: InterruptedNodeFacts, pods: Sequence[Pod], now: float) -> bool:
-    """Whether a hook waits for the Node, and none of these pods holds it up."""
-    node, record = facts.node, facts.record
-    if not (isinstance(record, InterruptionRecord) and any(each.waiting_hook for each in record.entries)):
-        return False
-    return not blocking_pods(node, pods, _drain_of(record, facts.memory, now), now)
-
-
-def _drain_of(record: InterruptionRecord, memory: DrainMemory, now: float) -> Drain:
-    """A recommendation may have cordoned the Node long before its drain begins."""
-    return Drain(max(record.cordoned_at, leading_entry(record, now).time), 0.0, VOLUME_TIMEOUT, memory)
+def depends_on_group(record: InterruptionRecord, settings: InterruptionsConfig, now: float) -> bool:
+    """After our hooks, another's can keep a doomed instance running for hours, or it can serve again."""
+    ours = record.waiting_hooks(settings)
+    has_other_grounds = any(not each.hook or each.hook in ours for each in record.standing(now))
+    return any(each.hook for each in record.entries) and not has_other_grounds
 
 
 def plan_node(
-    facts: InterruptedNodeFacts,
-    answer: Answer | None,
-    settings: InterruptionsConfig,
-    now: float,
-    is_paused: bool,
+    facts: InterruptedNodeFacts, settings: InterruptionsConfig, now: float, is_paused: bool
 ) -> InterruptedNodePlan:
     node, record = facts.node, facts.record
     if record is None:
-        return InterruptedNodePlan(
-            node, f"the annotation {INTERRUPTION_ANNOTATION} has been removed", release=True
-        )
+        why = f"the annotation {INTERRUPTION_ANNOTATION} has been removed"
+        return InterruptedNodePlan(node, why, release=True)
     if isinstance(record, UnusableInterruptionRecord):
         why = f"the annotation {INTERRUPTION_ANNOTATION} {record.why}, so the Node is left as it is"
         return InterruptedNodePlan(node, why, is_doubtful=True)
-    if spared := _why_spared(facts, record, answer, now):
+    if spared := _why_spared(facts, record, settings, now):
         return InterruptedNodePlan(node, spared, record, release=True)
-    lead = leading_entry(record, now)
-    timed_out = {
-        hook: "the drain has not ended within drainTimeout"
-        for each in record.entries
-        if (hook := each.waiting_hook) and now >= each.deadline
-    }
-    plan = InterruptedNodePlan(
-        node, str(lead), record, lets_go=timed_out, memory=facts.memory, look_again_in=IDLE_PERIOD
+
+    plan = _plan_hold(facts, record, settings, now, is_paused)
+    death, hooks = _death_of(facts, record, now), record.waiting_hooks(settings)
+    late = {hook: "the drain has not ended by its deadline" for hook, end in hooks.items() if now >= end}
+    standing = (each.hook for each in record.standing(now) if each.hook)
+    others = tuple(hook for hook in standing if hook.name != EKS_HOOK and not settings.owns_hook(hook.name))
+    asks_group = depends_on_group(record, settings, now) and record.standing(now)
+    coming = (_silent_from(node, record), _ends_at(record, now), *hooks.values())
+    return replace(
+        plan,
+        reason="; ".join((str(record.lead(now)), plan.reason, *map(why_left, others))),
+        lets_go=late | dict.fromkeys(hooks if death else (), death) | dict(plan.lets_go),
+        others_hooks=others,
+        period=plan.period or (GROUP_PERIOD if asks_group else IDLE_PERIOD),
+        changes_in=min((each - now for each in coming if each and each > now), default=None),
     )
-    if not lead.stands(now):
-        failure = answer.error if isinstance(answer, Unknown) else facts.is_leaving
-        until = "its group has finished with it" if facts.is_leaving else "EC2 shows it running"
-        error = failure if isinstance(failure, ApiError) else None
-        return replace(plan, reason=f"{lead}; the cordon stays until {until}", error=error)
-    if not node.unschedulable:
-        return replace(
-            plan, reason=f"{lead}; the Node is not cordoned", cordon=True, look_again_in=BLOCKED_PERIOD
-        )
-    if not is_draining(record, settings, now):
-        return replace(plan, reason=f"{lead}; cordoned, and not drained")
-    if is_paused and lead.kind == "rebalance":
-        return replace(plan, reason=f"{lead}; the drain waits, because {PAUSED}")
-    is_late = facts.memory.pods_at_start is None and now > lead.deadline
-    if is_late and answer is None and may_live_on(node, record, now):
-        return replace(plan, reason=f"{lead}; asking EC2 whether the instance is back after a stop")
-    if isinstance(facts.pods, ApiError):
-        return replace(plan, reason=f"{lead}; cannot list the pods: {facts.pods}", error=facts.pods)
-    return _plan_drain(plan, record, facts.pods, settings, now)
+
+
+def report_on_deleted(
+    facts: InterruptedNodeFacts, settings: InterruptionsConfig, now: float
+) -> DrainReport | None:
+    record = facts.record
+    if not isinstance(record, InterruptionRecord) or record.outcome:
+        return None
+    if not (policy := policy_of(record, settings, now)):
+        return None
+    if facts.progress.pods is None:
+        return DrainReport("incomplete", "the Node was deleted before its pods could be listed")
+    return report_of(next_step(facts.node, facts.progress, policy, now), "the Node was deleted")
 
 
 def _why_spared(
-    facts: InterruptedNodeFacts, record: InterruptionRecord, answer: Answer | None, now: float
+    facts: InterruptedNodeFacts, record: InterruptionRecord, settings: InterruptionsConfig, now: float
 ) -> str:
+    answer = facts.answer
     if not (isinstance(answer, Instance) and answer.state == "running"):
+        return ""
+    if any(now < deadline for deadline in record.waiting_hooks(settings).values()):
         return ""
     # EC2 renews the launch time at each start. The other two times are cut to the second.
     if answer.launched > max(facts.node.created, *(each.time for each in record.entries)) + 1:
         return "the instance is back after a stop"
-    may_be_leaving = depends_on_group(record, now) and facts.is_leaving is not False
-    if not (may_be_leaving or any(each.stands(now) for each in record.entries)):
+    if depends_on_group(record, settings, now):
+        if facts.membership.stays:
+            return "its group has the instance in service"
+        if facts.membership.standing != "unlisted":
+            return ""
+    if not record.standing(now):
         return f"the instance still runs {format_duration(SPARED_AFTER)} after its deadline"
     return ""
 
 
-def _plan_drain(
-    plan: InterruptedNodePlan,
+def _plan_hold(
+    facts: InterruptedNodeFacts,
     record: InterruptionRecord,
-    pods: Sequence[Pod],
     settings: InterruptionsConfig,
     now: float,
+    is_paused: bool,
 ) -> InterruptedNodePlan:
-    lead = leading_entry(record, now)
-    drain = _drain_of(record, plan.memory, now)
-    step = next_step(plan.node, pods, drain, now)
-    if not step.waits_for:
-        hooks = {hook: "the Node is drained" for each in record.entries if (hook := each.waiting_hook)}
-        return replace(plan, reason=f"{lead}; drained", is_drained=True, lets_go=hooks, memory=step.memory)
+    node, lead, policy = facts.node, record.lead(now), policy_of(record, settings, now)
+    if not lead.stands(now):
+        is_leaving = facts.membership.standing == "leaving"
+        until = "its group has finished with it" if is_leaving else "EC2 shows it running"
+        error = facts.answer.error if isinstance(facts.answer, Unknown) else facts.membership.error
+        return InterruptedNodePlan(node, f"the cordon stays until {until}", record, error=error)
+    is_late = not facts.is_under_way and now > lead.deadline
+    if policy and is_late and facts.answer is None and may_live_on(node, record, now):
+        return InterruptedNodePlan(node, "asking EC2 whether the instance is back after a stop", record)
+    if not node.unschedulable:
+        why = "the Node is not cordoned"
+        return InterruptedNodePlan(node, why, record, cordon=True, policy=policy, period=BUSY_PERIOD)
+    if not policy:
+        return InterruptedNodePlan(node, "cordoned, and not drained", record)
+    if is_paused and not policy.is_taken:
+        return InterruptedNodePlan(node, f"the drain waits, because {PAUSED}", record, policy=policy)
 
-    # The instance goes at the deadline, so a critical pod cannot wait for the others beyond its last chance.
-    running = [pod for pod in blocking_pods(plan.node, pods, drain, now) if pod.gone_by is None]
-    last_chances = {pod: lead.deadline - pod.grace_period - MARGIN for pod in running}
-    due = [] if lead.kind == "rebalance" else [pod for pod in running if now >= last_chances[pod]]
-    refusals = step.memory.refusals
-    delete = [
-        pod
-        for pod in due
-        if settings.delete_at_deadline and pod.uid in refusals and refusals[pod.uid].by_budget
-    ]
-    evict = [pod for pod in dict.fromkeys((*step.evict, *due)) if pod not in delete]
-    is_blocked = any(pod.uid in refusals for pod in evict)
-    period = BLOCKED_PERIOD if is_blocked or not step.pods else BUSY_PERIOD
-    coming = [when - now for when in (*last_chances.values(), *(each.deadline for each in record.entries))]
-    return replace(
-        plan,
-        reason=f"{lead}; waiting for {step.waits_for}",
-        evict=tuple(evict),
-        delete=tuple(delete),
-        is_optional=lead.kind == "rebalance",
-        is_urgent=lead.kind != "rebalance" and lead.deadline - now < URGENT_WITHIN,
-        memory=step.memory,
-        look_again_in=min((period, *(each for each in coming if each > 0))),
+    step = next_step(node, facts.progress, policy, now)
+    end = _death_of(facts, record, now) if now >= record.cordoned_at + LEAST_TIME else ""
+    if policy.is_taken and now >= _ends_at(record, now):
+        end = end or "the deadline passed"
+    has_outcome = step.is_drained or (end and facts.progress.pods is not None)
+    return InterruptedNodePlan(
+        node,
+        "drained" if step.is_drained else f"waiting for {step.waits_for}",
+        record,
+        # The config may have asked only for a cordon when the recommendation came.
+        cordon=not (policy.is_taken or facts.is_under_way or EXCLUSION_LABEL in node.labels),
+        policy=policy,
+        pods_to_move=(*step.evict, *step.delete),
+        report=report_of(step, end) if has_outcome and not record.outcome else None,
+        lets_go=dict.fromkeys(
+            record.waiting_hooks(settings) if step.is_drained else (), "the Node is drained"
+        ),
+        period=None if step.is_drained else BUSY_PERIOD,
     )
+
+
+def _ends_at(record: InterruptionRecord, now: float) -> float:
+    lead = record.lead(now)
+    return max(lead.deadline, max(lead.time, record.cordoned_at) + LEAST_TIME)
+
+
+def _silent_from(node: Node, record: InterruptionRecord) -> float | None:
+    """From then on, a Node that is Unknown counts as dead."""
+    return (
+        max(node.ready_changed or 0.0, record.cordoned_at) + LEAST_TIME if node.ready == "Unknown" else None
+    )
+
+
+def _death_of(facts: InterruptedNodeFacts, record: InterruptionRecord, now: float) -> str:
+    """Why no pod on the Node can gain from more time. Empty if one can."""
+    answer = facts.answer
+    if isinstance(answer, Instance) and (answer.is_ending or answer.state in ("stopping", "stopped")):
+        return f"the instance was {answer.state}"
+    silent_from = _silent_from(facts.node, record)
+    return "the Node's kubelet fell silent" if silent_from is not None and now >= silent_from else ""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -11,9 +12,10 @@ from cloudctl.config.problems import ConfigProblem, quoted
 from cloudctl.config.section import MINUTE, ControllerSection
 
 _QUEUE_URL = r"https?://[!-.0-~]+/([0-9]{12})/([-A-Za-z0-9_]{1,80}(?:\.fifo)?)"
+_HOOK_PATTERN = r"[-A-Za-z0-9_/*]{1,255}"
 _EXAMPLE = "https://sqs.us-east-1.amazonaws.com/123456789012/NAME"
 # Auto Scaling ends a hook after this long, whatever its heartbeats.
-_LONGEST_HOOK = 48 * 60 * MINUTE
+LONGEST_HOOK = 48 * 60 * MINUTE
 
 
 def _queue_url(text: str) -> str:
@@ -25,6 +27,19 @@ def _queue_url(text: str) -> str:
 
 QueueUrl = Annotated[
     str, AfterValidator(_queue_url), values.described("string", "URL", pattern=f"^(?:{_QUEUE_URL})?$")
+]
+
+
+def _hook_pattern(text: str) -> str:
+    if not re.fullmatch(_HOOK_PATTERN, text):
+        raise ValueError(
+            f"{quoted(text)} is not a hook's name. Use letters, digits, - _ / and the wildcard *"
+        )
+    return text
+
+
+HookPattern = Annotated[
+    str, AfterValidator(_hook_pattern), values.described("string", "name", pattern=f"^{_HOOK_PATTERN}$")
 ]
 
 
@@ -42,8 +57,18 @@ class InterruptionsConfig(ControllerSection):
     queue_url: QueueUrl = Field(
         default="", description="The SQS queue that gets the notices. Nothing else may read from it."
     )
+    hooks: tuple[HookPattern, ...] = Field(
+        default=("drain",),
+        description="The termination hooks that are ours to prolong and complete. `*` is a wildcard. Any "
+        "other hook drains its Node too, and is left.",
+    )
     rebalance: Literal["report", "cordon", "drain"] = Field(
         default="report", description="What a rebalance recommendation leads to. `report` is only an Event."
+    )
+    max_rebalancing: values.PositiveCountOrPercent = Field(
+        default="20%",
+        description="How many Nodes may be cordoned or drained at once on a recommendation alone: a count, "
+        "or a share of the selected Nodes, rounded up.",
     )
     drain_timeout: values.Period = Field(
         default=15 * MINUTE,
@@ -62,13 +87,16 @@ class InterruptionsConfig(ControllerSection):
         account, name = self.queue_url.split("/")[-2:]
         return region[1] if region else "", account, name
 
+    def owns_hook(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.hooks)
+
     def _conflicts(self) -> Iterator[ConfigProblem]:
         if self.enabled and not self.queue_url:
             yield ConfigProblem(
                 ("enabled",),
                 "the notices come through an SQS queue. Set queueUrl; `cloudctl queue-template` makes one",
             )
-        if self.drain_timeout > _LONGEST_HOOK:
+        if self.drain_timeout > LONGEST_HOOK:
             yield ConfigProblem(
                 ("drainTimeout",), "no lifecycle hook waits longer than 48h. Write it like 15m"
             )

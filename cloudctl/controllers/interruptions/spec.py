@@ -3,57 +3,69 @@
 from cloudctl.aws.autoscaling import AutoScaling
 from cloudctl.aws.sqs import Sqs
 from cloudctl.config.schema import Config
-from cloudctl.controllers.interruptions.checks import check_queue
+from cloudctl.controllers.interruptions.burst import CordonBurst
 from cloudctl.controllers.interruptions.controller import InterruptionsController
 from cloudctl.controllers.interruptions.demands import DEMANDS
-from cloudctl.controllers.interruptions.hooks import Hooks
-from cloudctl.controllers.interruptions.inbox import Inbox
-from cloudctl.controllers.interruptions.instances import InstanceReader
+from cloudctl.controllers.interruptions.hooks.calls import EndedHooks
+from cloudctl.controllers.interruptions.hooks.completions import Completions
+from cloudctl.controllers.interruptions.hooks.definitions import HookDefinitions
+from cloudctl.controllers.interruptions.hooks.heartbeats import Heartbeats
+from cloudctl.controllers.interruptions.hooks.left import LeftHooks
+from cloudctl.controllers.interruptions.intake.checks import check_queue
+from cloudctl.controllers.interruptions.intake.controller import IntakeController
+from cloudctl.controllers.interruptions.intake.inbox import Inbox
+from cloudctl.controllers.interruptions.membership import MembershipReader
 from cloudctl.controllers.interruptions.metrics import InterruptionMetrics
 from cloudctl.controllers.interruptions.nodes import InterruptedNodes
+from cloudctl.controllers.interruptions.outcomes import Outcomes
 from cloudctl.controllers.interruptions.reader import InterruptionReader
-from cloudctl.controllers.interruptions.reading import QueueHealth
-from cloudctl.controllers.interruptions.steps import InterruptionWriter
 from cloudctl.controllers.interruptions.wakes import InterruptionSources
+from cloudctl.controllers.interruptions.writer import InterruptionWriter
 from cloudctl.controllers.spec import Dependencies, Spec
+from cloudctl.drain.rights import DRAIN_RIGHTS
 from cloudctl.kube.events import Reporter
 from cloudctl.model.errors import WriteRefused
 from cloudctl.model.permissions import Access, Grant, Iam
+from cloudctl.runtime.gate import closed_gate
 
 
 def _build(given: Dependencies) -> InterruptionsController:
-    cache, clock, metrics = given.informers.node_cache, given.clock, InterruptionMetrics(given.metrics)
-    reporter = Reporter(given.events, "interruptions")
-    nodes = InterruptedNodes(cache, given.node_api, reporter)
-    given.informers.nodes.subscribe(nodes.on_change)
+    clock, live, write_gate = given.clock, given.live, given.gates.write
 
     def gate() -> None:
         """The sources write outside any batch, where the driver cannot stop them after a reload."""
-        if not given.live.snapshot().config.interruptions.enabled:
+        if not live.snapshot().config.interruptions.enabled:
             raise WriteRefused("interruptions has been switched off")
-        given.gates.write()
+        write_gate()
 
-    autoscaling = AutoScaling(given.aws, gate)
-    inbox, instances = Inbox(metrics.notices), InstanceReader(given.ec2, autoscaling, given.informers.nodes)
-    hooks = Hooks(autoscaling, clock)
+    metrics, reporter = InterruptionMetrics(given.metrics), Reporter(given.events, "interruptions")
+    nodes = InterruptedNodes(given.informers.node_cache, given.node_api, reporter)
+    given.informers.nodes.subscribe(nodes.on_change)
+    inbox, burst = Inbox(metrics.notices), CordonBurst(clock)
+    outcomes = Outcomes(reporter, given.history, metrics.drains)
+
+    groups = AutoScaling(given.aws, gate)
+    definitions, ended = HookDefinitions(groups, clock), EndedHooks(clock)
+    is_dry_run = given.leader_gate is closed_gate
+    heartbeats = Heartbeats(given.aws, gate, inbox, ended, definitions, given.state, clock, is_dry_run)
+    completions = Completions(groups, ended, clock)
+
+    reader = InterruptionReader(given, groups, nodes, inbox, ended, MembershipReader(groups, definitions))
+    writer = InterruptionWriter(nodes, inbox, completions, outcomes, reporter, given.history)
+    wakes = InterruptionSources(given, nodes, inbox, reader, ended, heartbeats, completions, outcomes)
     sqs = Sqs(given.aws, given.config.interruptions.queue_url, gate)
-    health = QueueHealth(metrics.queue_failing)
-    # The credentials may have been another account's at the start, and a deleted notice does not come again.
-    _, queue_account, _ = given.config.interruptions.queue
-    accounts = {given.account, queue_account}
-    wakes = InterruptionSources(
-        given.informers, sqs, inbox, health, hooks, instances, given.hints, accounts, clock
+    intake = IntakeController(
+        given, sqs, inbox, nodes, MembershipReader(groups, definitions), burst, metrics, wakes
     )
-    steps = InterruptionWriter(
-        nodes, given.transport, given.gates, inbox, hooks, reporter, given.history, metrics
+    return InterruptionsController(
+        given, intake, burst, inbox, wakes, reader, writer, completions, LeftHooks(definitions), outcomes
     )
-    reader = InterruptionReader(cache, nodes, given.pods, inbox, hooks, instances)
-    return InterruptionsController(cache, nodes, inbox, hooks, wakes, reader, steps, clock)
 
 
 def _iam(config: Config, previous: Config | None) -> Iam:
     region, account, name = config.interruptions.queue
     hook_calls = ["CompleteLifecycleAction", "RecordLifecycleActionHeartbeat"]
+    reads = ["DescribeLifecycleHooks", "DescribeAutoScalingInstances", "DescribeTags"]
     groups = "autoScalingGroup:*:autoScalingGroupName/*"
     return Iam(
         reads=["DescribeInstances"],
@@ -68,7 +80,7 @@ def _iam(config: Config, previous: Config | None) -> Iam:
                 region,
             ),
             Grant("Hooks", "autoscaling", hook_calls, groups, needs_cluster_tag=True),
-            Grant("ReadGroups", "autoscaling", ["DescribeLifecycleHooks", "DescribeAutoScalingInstances"]),
+            Grant("ReadGroups", "autoscaling", reads),
         ],
     )
 
@@ -81,11 +93,6 @@ INTERRUPTIONS = Spec(
     iam=_iam,
     aws_checks=check_queue,
     demands=DEMANDS,
-    rbac=[
-        Access("get", "nodes"),
-        Access("patch", "nodes"),
-        Access("list", "pods"),
-        Access("create", "pods/eviction"),
-    ],
+    rbac=[Access("get", "nodes"), Access("patch", "nodes"), *DRAIN_RIGHTS],
     rbac_if_set={"deleteAtDeadline": [Access("delete", "pods")]},
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from cloudctl.aws.session import AwsSession
 from cloudctl.aws.sqs import Sqs
 from cloudctl.config.schema import Config
-from cloudctl.controllers.interruptions.queue_policy import lets_send
+from cloudctl.controllers.interruptions.intake.queue_policy import lets_send
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import ApiError, Denied
 from cloudctl.model.finding import Finding, failed, passed, warned

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 
+from cloudctl.aws.autoscaling import TERMINATING
 from cloudctl.controllers.interruptions.notice import Discard, Hint, Hook, Kind, Notice
 from cloudctl.model.provider_id import INSTANCE_ID
 
 SPOT_WARNING = 120.0
-_TERMINATING = "autoscaling:EC2_INSTANCE_TERMINATING"
 
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 _InstanceId = Annotated[str, msgspec.Meta(pattern=rf"\A{INSTANCE_ID.pattern}\Z")]
@@ -31,6 +31,7 @@ class _Envelope(msgspec.Struct):
 
 class _Ec2Detail(msgspec.Struct, rename="kebab"):
     instance_id: _InstanceId
+    instance_action: str = ""
     instance_termination_time: _Time | None = None
 
 
@@ -53,6 +54,9 @@ class _Entity(msgspec.Struct, rename="camel"):
 class _HealthDetail(msgspec.Struct, rename="camel"):
     service: str
     event_type_category: str
+    event_type_code: str = "maintenance"
+    status_code: str = ""
+    start_time: str = ""
     event_region: str = ""
     affected_entities: tuple[_Entity, ...] = ()
 
@@ -68,7 +72,12 @@ class _Header(msgspec.Struct):
 
 _KINDS: dict[tuple[str, str], Kind] = {
     ("aws.ec2", "EC2 Spot Instance Interruption Warning"): "spot",
+    # AWS's pages give this one two names.
     ("aws.ec2", "EC2 Capacity Reservation Instance Interruption Warning"): "capacity_reservation",
+    (
+        "aws.ec2",
+        "EC2 Interruptible Capacity Reservation Instance Interruption Warning",
+    ): "capacity_reservation",
     ("aws.ec2", "EC2 Instance Rebalance Recommendation"): "rebalance",
     ("aws.ec2", "EC2 Instance State-change Notification"): "state_change",
     ("aws.autoscaling", "EC2 Instance-terminate Lifecycle Action"): "scale_in",
@@ -112,6 +121,8 @@ def _from_event_bridge(kind: Kind, event: _Envelope, ours: Origin) -> Notice | H
     if kind == "rebalance":
         return Notice(kind, detail.instance_id, time)
     warning: Literal["spot", "capacity_reservation"] = "spot" if kind == "spot" else "capacity_reservation"
+    if detail.instance_action == "hibernate":  # it begins at once
+        return Notice(warning, detail.instance_id, time, time)
     ends = detail.instance_termination_time
     return Notice(warning, detail.instance_id, time, ends.timestamp() if ends else time + SPOT_WARNING)
 
@@ -123,7 +134,7 @@ def _foreign(kind: Kind, account: str, region: str, ours: Origin) -> Discard | N
 
 
 def _scale_in(hook: _HookDetail, time: datetime) -> Notice | Discard:
-    if hook.lifecycle_transition != _TERMINATING:
+    if hook.lifecycle_transition != TERMINATING:
         return Discard("other", "ignored", "its hook is not for termination")
     names = Hook(hook.auto_scaling_group_name, hook.lifecycle_hook_name)
     return Notice("scale_in", hook.instance_id, time.timestamp(), hook=names)
@@ -134,4 +145,6 @@ def _hint(health: _HealthDetail) -> Hint | Discard:
         return Discard("health", "ignored", "it is of no scheduled change to EC2")
     # An entity is an instance's ID or its ARN.
     names = (each.entity_value.rpartition("/")[2] for each in health.affected_entities)
-    return Hint("health", tuple(dict.fromkeys(filter(INSTANCE_ID.fullmatch, names))))
+    what = health.event_type_code[:100] + (f" for {health.start_time[:40]}" if health.start_time else "")
+    ids = tuple(dict.fromkeys(filter(INSTANCE_ID.fullmatch, names)))
+    return Hint("health", ids, "" if health.status_code == "closed" else what)

@@ -9,7 +9,7 @@ import structlog
 from prometheus_client import Gauge
 
 from cloudctl.aws.sqs import BATCH_LIMIT, Message, Sqs
-from cloudctl.controllers.interruptions.inbox import Inbox
+from cloudctl.controllers.interruptions.intake.inbox import Inbox
 from cloudctl.model.errors import ApiError, WriteRefused
 from cloudctl.model.notes import Notes
 from cloudctl.runtime.backoff import Backoff

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from cloudctl.sandbox.daemon_process import wait_for
+from cloudctl.state import pausing
 from tests.interruptions.support import QUIET, calls
 from tests.retirement.fleet import CLUSTER_TAG, EXCLUSION
 
@@ -86,6 +87,20 @@ class TestAfterTheTerm:
         self.end_term(world)
         assert len(calls(ec2, HEARTBEAT)) == 1
         assert world.clock.monotonic() < 20
+
+    def test_a_pause_that_comes_after_the_term_stops_them(self, world, hook, ec2):
+        sources = world.leader.loops["interruptions"].sources
+        (follower,) = (each for each in sources if each.name == "after the term")
+
+        def pause_once(seconds):
+            del world.clock.sleep
+            pausing.request(world.leader.given.transport, world.leader.documents, True, all_=True)
+            follower._step(world.leader.live.snapshot())
+            ec2.clear_calls()
+
+        world.clock.sleep = pause_once
+        self.end_term(world)
+        assert calls(ec2, HEARTBEAT) == []
 
     @pytest.mark.parametrize("why", ["a dry run", "pause --all", "switched off"])
     def test_what_stops_them_in_a_term_stops_them_after_it(self, world, hook, ec2, why):

@@ -35,18 +35,12 @@ class _Address(Wire):
     address: str = ""
 
 
-class _Attached(Wire):
-    name: str = ""
-
-
 class _NodeInfo(Wire):
     boot_id: str = msgspec.field(name="bootID", default="")
 
 
 class _NodeStatus(Wire):
     node_info: _NodeInfo = msgspec.field(default_factory=_NodeInfo)
-    volumes_attached: tuple[_Attached, ...] = ()
-    volumes_in_use: tuple[str, ...] = ()
     conditions: tuple[_Condition, ...] = ()
     addresses: tuple[_Address, ...] = ()
 
@@ -82,8 +76,6 @@ class WireNode(Wire):
             if ready.status == "True"
             else ": ".join(filter(None, (ready.reason, ready.message)))[:400],
             conditions=shared(tuple((kind, each.status) for kind, each in conditions.items())),
-            volumes_attached=tuple(each.name for each in self.status.volumes_attached),
-            volumes_in_use=self.status.volumes_in_use,
             boot_id=self.status.node_info.boot_id if may_reboot else "",
             retiring=Condition(
                 retiring.status,

@@ -35,14 +35,14 @@ class Address(NamedTuple):
     address: str
 
 
-ConditionKind = Literal["", "automatic", "refused"]
+ConditionKind = Literal["", "automatic", "refused", "stopped"]
 
 
 class Condition(NamedTuple):
     status: str
     reason: str
     message: str
-    # What the reason does not say: that no operator asked, or that the failure is a refusal.
+    # What the reason does not say: that no operator asked, that it is a refusal, or that a roll has stopped.
     kind: ConditionKind = ""
 
     def fields(self) -> dict[str, str]:
@@ -73,8 +73,6 @@ class Node:
     not_ready_reason: str = ""  # the Ready condition's reason and message, while it is not True
     retiring: Condition | None = None
     conditions: tuple[tuple[str, str], ...] = ()  # the type and status of each but `Retiring`
-    volumes_attached: tuple[str, ...] = ()
-    volumes_in_use: tuple[str, ...] = ()  # those that the kubelet has mounted
     boot_id: str = ""  # to spare memory, only while it is not Ready or has a retirement's record
 
     @property

@@ -96,9 +96,8 @@ def retire(
         freed = inquiries.stop_waiting(
             Documents(transport, find_installation(transport, name, namespace)), names, dry_run
         )
-        verb = "would no longer wait" if dry_run else "no longer waiting"
         print(
-            "\n".join(f"{printable(each.node)}: {verb} for its replacement" for each in freed)
+            "\n".join(f"{printable(each.node)}: {inquiries.what_follows(each, dry_run)}" for each in freed)
             or "No slot waits for a replacement."
         )
         return

@@ -30,6 +30,9 @@ class PodApi:
         query = {"fieldSelector": "status.phase=Pending", **_FROM_CACHE}
         return self._list(f"/api/v1/namespaces/{namespace}/pods", query).records
 
+    def labelled(self, namespace: str, selector: str) -> list[Pod]:
+        return self._list(f"/api/v1/namespaces/{namespace}/pods", {"labelSelector": selector}).records
+
     def _list(self, path: str, query: Mapping[str, str]) -> RecordPage[Pod]:
         records: list[Pod] = []
         for page in pages(self._transport, path, WirePod, query):

@@ -8,7 +8,12 @@ from cloudctl.model.node import ADDED_ANNOTATION, Node
 
 VERSION = 1
 Addition: TypeAlias = Literal[
-    "cordon", "loadBalancerExclusion", "interruptionCordon", "interruptionExclusion", "outOfServiceTaint"
+    "cordon",
+    "loadBalancerExclusion",
+    "interruptionCordon",
+    "interruptionExclusion",
+    "outOfServiceTaint",
+    "scaleDownDisabled",
 ]
 
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from prometheus_client import CollectorRegistry
-from prometheus_client.exposition import choose_encoder
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from cloudctl.model.errors import CloudctlError
 from cloudctl.runtime.threads import heartbeat
@@ -86,8 +86,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         path = self.path.partition("?")[0]
         if path == "/metrics":
-            encode, content_type = choose_encoder(self.headers.get("Accept", ""))
-            self._answer(200, encode(self.server.registry), content_type)
+            # Not OpenMetrics, which has one name for cloudctl_retirements and cloudctl_retirements_total.
+            self._answer(200, generate_latest(self.server.registry), CONTENT_TYPE_PLAIN_0_0_4)
         elif probe := self.server.probes.get(path):
             problems = probe()
             self._answer(503 if problems else 200, ("\n".join(problems or ["ok"]) + "\n").encode())

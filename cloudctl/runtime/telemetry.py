@@ -1,14 +1,16 @@
 """The registry, and the metrics that belong to no controller. Dashboards rely on their names."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import NamedTuple
 
 from prometheus_client import (
     CollectorRegistry,
     Counter,
     Gauge,
     Histogram,
+    Metric,
     ProcessCollector,
     disable_created_metrics,
 )
@@ -36,6 +38,15 @@ class SummedGauge:
             self._parts.update({(controller, label): value for label, value in values.items()})
             for label in {label for _, label in self._parts}:
                 self._gauge.labels(label).set(sum(n for part, n in self._parts.items() if part[1] == label))
+
+
+class _Unnamed(NamedTuple):
+    """The registry would refuse a gauge `x` beside a counter `x_total`, which the text format allows."""
+
+    gauge: Gauge
+
+    def collect(self) -> Iterable[Metric]:
+        return self.gauge.collect()
 
 
 class Metrics:
@@ -96,7 +107,9 @@ class Metrics:
         return Counter(name, meaning, labels, registry=self.registry)
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
-        return Gauge(name, meaning, labels, registry=self.registry)
+        gauge = Gauge(name, meaning, labels, registry=None)
+        self.registry.register(_Unnamed(gauge))
+        return gauge
 
     def _histogram(self, name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
         return Histogram(name, meaning, labels, buckets=buckets, registry=self.registry)

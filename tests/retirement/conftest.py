@@ -1,6 +1,10 @@
+from functools import partial
+
 import pytest
 
 from tests.retirement.fleet import Fleet, config
+from tests.retirement.pool import RolledPool
+from tests.support.reacting import stepped  # noqa: F401
 
 
 @pytest.fixture
@@ -24,3 +28,14 @@ def begin(rig):
         return leader
 
     return begin
+
+
+@pytest.fixture
+def pool_of(stepped, rig):  # noqa: F811
+    """`pool_of(size, **settings)` is a group whose new Nodes take `BOOT` seconds to join."""
+    return partial(RolledPool, stepped, rig)
+
+
+@pytest.fixture
+def pool(pool_of):
+    return pool_of(3)

@@ -18,7 +18,7 @@ _BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 
 
 def config(**retirement):
-    return {"clusterName": "prod", "retirement": {"enabled": True, **retirement}}
+    return {"clusterName": "prod", "retirement": {"enabled": True, "replacementReadyFor": "0s", **retirement}}
 
 
 def condition_of(node, kind="Retiring"):

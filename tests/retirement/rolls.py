@@ -2,7 +2,7 @@
 
 import time
 
-from cloudctl.controllers.retirement.replacements import WAITS, Waits
+from cloudctl.controllers.retirement.waits import WAITS, Waits
 from tests.retirement.fleet import CLUSTER_TAG
 
 NODEGROUP = "eks.amazonaws.com/nodegroup"

@@ -4,8 +4,8 @@ import pytest
 
 from cloudctl.controllers.retirement.breakers import Suspect, is_too_many, left_out
 from cloudctl.controllers.retirement.pools import Pool
-from cloudctl.controllers.retirement.replacements import Wait, Waits
 from cloudctl.controllers.retirement.settings import RetirementConfig
+from cloudctl.controllers.retirement.waits import Wait, Waits
 from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.errors import Throttled

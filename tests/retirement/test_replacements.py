@@ -59,7 +59,7 @@ def test_an_operator_can_pass_the_control_planes_wait(lead, fleet, cluster, clou
     second.ask()
     poll(leader, 2)
     assert second.reason == "Queued"
-    assert "until a new control-plane Node is Ready" in status(leader, cloudctl)[0][first.name]
+    assert "until a new control-plane Node is usable" in status(leader, cloudctl)[0][first.name]
     assert cloudctl("retire", *([second.name] if way == "--force" else []), way).status == 0
     poll(leader, 2)
     assert second.state == "terminated"
@@ -90,7 +90,8 @@ def test_a_wait_that_ends_in_mid_drain_stays_ended(lead, fleet, cluster, cloudct
     fleet.add() if way == "a replacement" else cloudctl("retire", "--continue")
     leader = poll(lead(after=poll(leader), waitForReplacement=True))
     assert node.reason == "Draining"
-    assert awaited(leader) == []
+    # With a replacement, only the moved pod is still awaited.
+    assert awaited(leader) == [node.name] * (way == "a replacement")
 
     fleet.stop_evicted_pods()
     poll(leader)

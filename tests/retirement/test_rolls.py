@@ -4,9 +4,9 @@
 import pytest
 
 from cloudctl.controllers.retirement.control_plane import control_plane_objection
-from cloudctl.controllers.retirement.phases import awaiting_replacement
+from cloudctl.controllers.retirement.matching import Newcomers, match
 from cloudctl.controllers.retirement.pools import Pool, pool_of
-from cloudctl.controllers.retirement.replacements import MAX_KNOWN, WAITS, Waits, new_wait
+from cloudctl.controllers.retirement.waits import MAX_KNOWN, WAITS, Waits, new_wait
 from cloudctl.model.errors import Denied
 from cloudctl.model.instance import Instance
 from cloudctl.model.node import Node
@@ -152,9 +152,7 @@ REPLACEMENTS = {
 
 def replacing(waits, nodes):
     pools = {node.uid: Pool("pool", "other" if node.name.startswith("other") else "web") for node in nodes}
-    return [
-        each.replacement and each.replacement.name for each in awaiting_replacement.plan(waits, nodes, pools)
-    ]
+    return [each.replacement and each.replacement.name for each in match(waits, Newcomers(nodes, pools))]
 
 
 @pytest.mark.parametrize(("new", "replacements"), REPLACEMENTS.values(), ids=REPLACEMENTS)
@@ -168,7 +166,7 @@ def test_a_replacement_is_remembered_only_while_it_could_count_again():
         Waits(waits=tuple(new_wait(node, "i-1", "pool=web", OLD, 200) for node in OLD[:2])),
         joined("x", 101),
     )
-    waits = waits.without(["a"], new)
+    waits = waits.using(new, waits.of("a")).without(["a"])
     assert replacing(waits, [*OLD, new]) == [None]
     assert waits.without(["b"]).used == {}
 
@@ -181,7 +179,7 @@ def test_replacements_that_turn_ready_out_of_order_free_every_slot():
     )
     waits = Waits(waits=(first, second))
     assert replacing(waits, [slow, quick]) == [None, "quick"]
-    assert replacing(waits.without(["b"], quick), [joined("slow", 101), quick]) == ["slow"]
+    assert replacing(waits.using(quick, second).without(["b"]), [joined("slow", 101), quick]) == ["slow"]
 
 
 def test_a_fleet_that_was_made_in_one_second_is_not_listed_in_each_wait():
@@ -226,7 +224,7 @@ def test_plan_and_a_dry_run_show_the_first_wave_and_store_nothing(rig, fleet, cl
     result = cloudctl("plan", config=settings)
     first_wave = ", ".join(sorted(node.name for node in nodes)[:2])
     assert f"retirement: {first_wave} ~ cordon, drain" in result.words
-    assert "a slot is held until its replacement is Ready" in result.words
+    assert "a slot is held until its replacement is usable" in result.words
     assert (awaited(leader), all(node.untouched for node in nodes)) == ([], True)
 
 
@@ -246,7 +244,7 @@ def test_status_says_what_a_slot_waits_for_and_calls_a_long_wait_a_problem(lead,
     leader = poll(lead(waitForReplacement=True), 2)
     cluster.delete_node(node.name)
     retiring, problems = status(poll(leader), cloudctl)
-    assert retiring[node.name].endswith(f"a new Node of {NODEGROUP}=web is Ready; none has joined")
+    assert retiring[node.name].endswith(f"a new Node of {NODEGROUP}=web is usable; none has joined")
     assert node.name not in problems
     _, problems = status(leader.run_for(900, step=900), cloudctl)
     assert f"{node.name} has not been replaced within 15m" in problems

@@ -169,7 +169,9 @@ def test_a_slot_that_is_freed_in_a_batch_goes_on_with_no_stop_at_queued(lead, fl
     leader, written = lead(), []
     write = leader.given.node_api.set_retiring
     monkeypatch.setattr(
-        leader.given.node_api, "set_retiring", lambda *given: written.append(given[1]) or write(*given)
+        leader.given.node_api,
+        "set_retiring",
+        lambda *given, **options: written.append(given[1]) or write(*given, **options),
     )
     leaving.withdraw()
     next_one.ask()

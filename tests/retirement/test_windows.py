@@ -113,7 +113,7 @@ def test_a_request_stays_queued_until_the_window_opens_unless_it_is_forced(lead,
     node, forced = fleet.add(asked=True), fleet.add()
     forced.ask("force")
     (later,) = window_in(2)
-    leader = lead(windows=[later], maxConcurrent=2).run_for(HOUR, step=HOUR / 4)
+    leader = lead(windows=[later], waitForReplacement=False).run_for(HOUR, step=HOUR / 4)
     assert (node.reason, node.cordoned, forced.state) == ("Queued", False, "terminated")
     assert "the next window opens at" in node.message
     assert f"T{later['start']}" in node.message

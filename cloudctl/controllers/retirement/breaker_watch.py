@@ -12,7 +12,8 @@ from cloudctl.aws.inventory import look_up
 from cloudctl.controllers.retirement import breakers, pools
 from cloudctl.controllers.retirement.breakers import Suspect, Trip
 from cloudctl.controllers.retirement.pools import Pool
-from cloudctl.controllers.retirement.replacements import Replacements, Waits
+from cloudctl.controllers.retirement.replacements import Replacements
+from cloudctl.controllers.retirement.waits import Waits
 from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.errors import ApiError

@@ -9,8 +9,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from cloudctl.controllers.retirement.matching import awaited_among
 from cloudctl.controllers.retirement.pools import Pool
-from cloudctl.controllers.retirement.replacements import Waits, awaited_among
+from cloudctl.controllers.retirement.waits import Waits
 from cloudctl.model.instance import Answer, Instance, Unknown
 from cloudctl.model.node import Node
 

@@ -7,6 +7,8 @@ only to keep it as it is, or to clean up after a retirement.
 from cloudctl.model.node import Condition, Node
 
 QUEUED = "Queued"
+REPLACING = "Replacing"
+REBOOTING = "Rebooting"
 DRAINING = "Draining"
 TERMINATING = "Terminating"
 TERMINATED = "Terminated"

@@ -5,6 +5,7 @@ queues the Node again.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from cloudctl.controllers.retirement.batch import KeyPlan, NextStep, RetirementBatch, plan_batch
 from cloudctl.controllers.retirement.decisions import decisions_of
@@ -12,8 +13,9 @@ from cloudctl.controllers.retirement.journal import Journal
 from cloudctl.controllers.retirement.notes import WAITING, Stage, Stages, stage_of
 from cloudctl.controllers.retirement.progress import Progress, ProgressByNode
 from cloudctl.controllers.retirement.reader import RetirementReader
-from cloudctl.controllers.retirement.slots import Slots
-from cloudctl.controllers.retirement.step import BEGIN, WITHDRAW, Step
+from cloudctl.controllers.retirement.slots import Slots, place_in_queue
+from cloudctl.controllers.retirement.step import DRAIN, FAIL, TERMINATE, WITHDRAW, Step
+from cloudctl.controllers.retirement.wait_writer import WaitWriter
 from cloudctl.controllers.retirement.wakes import RetirementSources
 from cloudctl.controllers.retirement.writer import OWNER, RetirementWriter
 from cloudctl.drain.drainer import Drainer
@@ -32,6 +34,8 @@ from cloudctl.runtime.worker import After, NextTick, Outcome, Retry
 
 # An operation under way is looked at this often, or each pollPeriod if that is shorter.
 BUSY_PERIOD = 5.0
+# A group's hooks begin within moments of the call.
+AFTER_TERMINATE = 2.0
 
 
 class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, HasNotes):
@@ -41,10 +45,12 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         sources: RetirementSources,
         reader: RetirementReader,
         writer: RetirementWriter,
+        waits: WaitWriter,
         drainer: Drainer,
         journal: Journal,
         slots: Slots,
         progress: ProgressByNode,
+        stages: Stages,
         clock: Clock,
     ) -> None:
         self._nodes = nodes
@@ -55,7 +61,8 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         self._journal = journal
         self._slots = slots
         self._progress = progress
-        self._stages = Stages(slots)
+        self._stages = stages
+        self._waits = waits
         self._clock = clock
 
     def start(self, at: Snapshot) -> None:
@@ -84,13 +91,17 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
                 self._drainer.stop(key, OWNER)
             elif not (step and step.policy):
                 self._drainer.hold(key, OWNER)
-            self._slots.set(key, planned.holder, it.node if it and step and step.waits_for_slot else None)
-            if self._stages.show_plan(key, planned, at.now):
+            self._slots.set(
+                key, planned.holder, place_in_queue(it) if it and step and step.waits_for_slot else None
+            )
+            if self._stages.show_plan(key, planned):
                 self._slots.note_wait_ended()  # perhaps by `retire --continue`
             if step and step.error:
                 outcomes[key] = Retry(step.error, at_most=period)
-            elif planned.waits or step or planned.stranded:
-                outcomes[key] = NextTick(min(BUSY_PERIOD, period) if planned.waits else period)
+            elif planned.waits or step or planned.stranded or planned.shielded:
+                outcomes[key] = NextTick(
+                    min(BUSY_PERIOD, period) if planned.waits or planned.shielded else period
+                )
             elif planned.coming:
                 outcomes[key] = After(planned.coming.due - at.now)
         return outcomes
@@ -110,41 +121,50 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         times_freed = self._slots.times_freed
         for key, planned in plans.items():
             try:
-                for wait in (*planned.abandoned, *(each for each in planned.waits if each.replacement)):
-                    self._writer.end_wait(wait)
-                    self._slots.note_wait_ended()
-                    if wait.wait.uid in planned.running_on and not planned.deleted:
-                        self._journal.runs_on(wait.wait)
+                planned = self._settle_waits(planned)
                 if not planned.next or planned.next.step.error:
                     continue
                 if planned.next.step.waits_for_slot and self._slots.times_freed > times_freed:
                     outcomes[key] = After(0.0)  # it was planned before that slot came free
                 else:
-                    outcomes[key] = self._take(planned.next, has_waits=bool(planned.waits))
+                    outcomes[key] = self._take(
+                        planned.next, has_waits=bool(planned.waits or planned.shielded)
+                    )
             except (ApiError, UnreadableState) as error:
                 self._note_failed_step(key, error, at)
                 outcomes[key] = Retry(error, at_most=at.config.retirement.poll_period)
         return outcomes
 
+    def _settle_waits(self, planned: KeyPlan) -> KeyPlan:
+        for each in planned.waits:
+            self._waits.apply(each)
+            if each.is_over or "is_stalled" in each.edits:
+                self._slots.note_wait_ended()
+            if each.is_over and each.wait.uid in planned.running_on and not planned.deleted:
+                self._journal.runs_on(each.wait)
+        if not (planned.shielded and planned.unshields):
+            return planned
+        node = self._waits.shield(planned.shielded, False)
+        step = planned.next and planned.next._replace(facts=replace(planned.next.facts, node=node))
+        return planned._replace(next=step, shielded=None)
+
     def _take(self, planned: NextStep, has_waits: bool) -> Outcome:
         it, step, stores_wait = planned
-        if step.action is BEGIN:
-            self._writer.check_start(it)
-        if stores_wait:
-            self._writer.store_wait(it, step)
-        done = self._writer.take(it, step)
+        done = self._writer.take(it, step, stores_wait)
         name, progress = it.node.name, it.progress.after(done, self._clock.monotonic())
         self._progress.put(name, None if done.action is WITHDRAW else progress)
         self._stages.show(name, stage_of(done))
-        if done.action is BEGIN or not progress.may_drain:
+        if done.begins or not progress.may_drain:
             self._drainer.stop(name, OWNER)
         if done.action and done.action.frees_slot:
             self._slots.set(name)
         return self._next_look(done, progress, it.settings.poll_period, has_waits or stores_wait)
 
     def _next_look(self, done: Step, progress: Progress, period: float, has_waits: bool) -> Outcome:
-        if done.action is BEGIN or (done.action is WITHDRAW and has_waits):
+        if done.begins or done.action is DRAIN or (done.action in (WITHDRAW, FAIL) and has_waits):
             return After(0.0)
+        if done.action is TERMINATE:
+            return NextTick(min(AFTER_TERMINATE, period))
         if (backoff_left := progress.retry_at - self._clock.monotonic()) > 0:
             return After(min(backoff_left, period))
         period = min(BUSY_PERIOD, period) if progress.operation or has_waits else period
@@ -163,6 +183,9 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
     def keys_to_preview(self, at: Snapshot) -> PreviewKeys:
         # The Nodes share the slots, so all are planned, and in one batch.
         return PreviewKeys([self._sources.scan_once(at)], at.scope.left_out(self._nodes.all()))
+
+    def stop(self) -> None:
+        self._stages.clear()
 
     def notes(self) -> Notes:
         return self._stages.notes()

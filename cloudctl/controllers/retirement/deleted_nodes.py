@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.inventory import look_up
 from cloudctl.controllers.retirement.operation import CALL_SETTLES_AFTER
-from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
 from cloudctl.controllers.retirement.progress import Progress
+from cloudctl.controllers.retirement.waits import Wait
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.instance import Instance, Unknown
 from cloudctl.runtime.snapshot import Snapshot
@@ -20,11 +20,11 @@ class DeletedNodes:
         self._believed_from: dict[str, float | None] = {}
 
     def running_on(
-        self, deleted: Mapping[str, Progress], waits: Sequence[WaitPlan], keys: Collection[str], at: Snapshot
+        self, deleted: Mapping[str, Progress], waits: Sequence[Wait], keys: Collection[str], at: Snapshot
     ) -> set[str]:
         """Their UIDs. `deleted` has those that were deleted under this leader's eyes."""
-        gone = {each.wait.uid: each.wait.instance_id for each in waits if self._is_gone(each)}
-        asked = {each.wait.uid: each.wait.instance_id for each in waits if each.wait.node in keys}
+        gone = {each.uid: each.instance_id for each in waits if self._is_gone(each)}
+        asked = {each.uid: each.instance_id for each in waits if each.node in keys}
         asked = {uid: asked[uid] for uid in asked.keys() & gone.keys()}
         believed = {uid: self._believed_from[uid] for uid in self._believed_from.keys() & gone.keys()}
         for each in deleted.values():
@@ -46,6 +46,6 @@ class DeletedNodes:
                 believed[uid] = None
         return running
 
-    def _is_gone(self, planned: WaitPlan) -> bool:
-        node = self._nodes.get(planned.wait.node)
-        return node is None or node.uid != planned.wait.uid
+    def _is_gone(self, wait: Wait) -> bool:
+        node = self._nodes.get(wait.node)
+        return node is None or node.uid != wait.uid

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from cloudctl.controllers.retirement.operation import Operation, has_traces, saved_operation
 from cloudctl.controllers.retirement.pools import Pool
-from cloudctl.controllers.retirement.progress import Progress
+from cloudctl.controllers.retirement.progress import Objection, Progress
 from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.retirement.triggers.trigger import Trigger
+from cloudctl.controllers.retirement.waits import RollStop, Wait
 from cloudctl.drain.progress import DrainProgress
 from cloudctl.drain.protection import Protection
+from cloudctl.model.group import Group, GroupMember
 from cloudctl.model.instance import Answer, Instance
 from cloudctl.model.node import Node
 from cloudctl.model.pause import time_paused
@@ -20,6 +22,16 @@ from cloudctl.runtime.snapshot import Snapshot
 
 # It is "held" if this leader began the Node's retirement, or found it under way when it took over.
 Slot = Literal["held", "free", "none"]
+
+
+class Roll(NamedTuple):
+    """What the other Nodes of its group, or else of its pool, are doing."""
+
+    stop: RollStop | None = None
+    under_way: Sequence[str] = ()
+    in_standby: Sequence[str] = ()  # or about to be
+    stuck: Sequence[str] = ()  # their replacement or their pods do not start
+    is_proven: bool = True  # the group's template has given a good replacement
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,13 @@ class Retirement:
     pool: Pool | None = None  # None if only EC2 can tell, and it has not
     cluster_unwell: bool = False
     pool_unwell: bool = False
+    group: Group | None = None  # read only when the step can depend on it
+    group_error: str = ""
+    rebooted_at: float | None = None
     # The rest depends on the other Nodes, so `plan_batch` fills it in.
+    wait: Wait | None = None
+    awaited: str = ""  # what that waits for
+    roll: Roll = field(default_factory=Roll)
     slot: Slot = "free"
     next_window: float | None = None  # None while one is open
     control_plane_objection: str | None = None
@@ -50,6 +68,20 @@ class Retirement:
     @property
     def instance(self) -> Instance | None:
         return self.answer if isinstance(self.answer, Instance) else None
+
+    @property
+    def member(self) -> GroupMember | None:
+        return self.group.members.get(self.instance_id) if self.group else None
+
+    @property
+    def is_leaving_group(self) -> bool:
+        """EC2 shows it as running while its group deregisters it and runs its hooks."""
+        return self.member is not None and self.member.state.startswith("Terminat")
+
+    @property
+    def objection(self) -> Objection | None:
+        found = self.progress.objection
+        return found if found and self.at.monotonic < found.until else None
 
     @cached_property
     def operation(self) -> Operation | None:

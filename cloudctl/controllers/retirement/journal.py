@@ -5,8 +5,8 @@ from cloudctl.controllers.retirement.metrics import RetirementMetrics
 from cloudctl.controllers.retirement.notes import TO_FORCE
 from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
-from cloudctl.controllers.retirement.replacements import Wait
 from cloudctl.controllers.retirement.step import FAIL, FINISH, WITHDRAW, Action, Step
+from cloudctl.controllers.retirement.waits import Wait
 from cloudctl.kube.events import Reporter
 from cloudctl.model.node import Node
 from cloudctl.state.history import History
@@ -58,9 +58,35 @@ class Journal:
         """For a Node whose deletion did not tell that."""
         self._history.add(Node(wait.node, wait.uid), wait.instance_id, WITHDRAW.history, _RUNS_ON)
 
-    def replaced(self, planned: WaitPlan) -> None:
+    def wait_changed(self, planned: WaitPlan) -> None:
+        """The problem can hold console output, so only the reason is told."""
         wait = planned.wait
-        self._history.add(Node(wait.node, wait.uid), wait.instance_id, "replaced", planned.reason)
+        node = Node(wait.node, wait.uid)
+        if planned.replacement:
+            self._history.add(
+                node, wait.instance_id, "replaced", f"{planned.replacement.name} has replaced it"
+            )
+        if planned.edits.get("is_stalled") or planned.stop:
+            why = (
+                f"the roll has stopped: {planned.stop.why}"
+                if planned.stop
+                else f"timed out: {planned.reason}"
+            )
+            self._reporter.say(node, "ReplacementFailed", why, warning=True, occasion=str(wait.timed_from))
+            self._history.add(node, wait.instance_id, "replacement-failed", why)
+        if planned.is_over and planned.is_undone and wait.is_exiting:
+            size = "has its size back" if wait.is_dropped else "is one larger than before"
+            why = f"the instance has left Standby, so Auto Scaling group {wait.roll} {size}"
+            self._history.add(node, wait.instance_id, WITHDRAW.history, why)
+
+    def discarded(self, wait: Wait) -> None:
+        why = f"it never joined to replace {wait.node}, and its group would now launch something else"
+        self._history.add(Node("", ""), wait.discard, "terminate", why)
+
+    def hook_completed(self, it: Retirement, hook: str) -> None:
+        why = f"the Node is drained, so hook {hook} is completed"
+        self._reporter.say(it.node, "LifecycleHookCompleted", f"{it.instance_id}: {why}")
+        self._history.add(it.node, it.instance_id, "hook-completed", why)
 
     def _count(self, operation: Operation, action: Action, now: float) -> None:
         self._metrics.ended.labels(action.outcome).inc()

@@ -2,10 +2,25 @@
 
 from cloudctl.runtime.telemetry import LONG_SECONDS, Metrics
 
+PHASES = (
+    "queued",
+    "rebooting",
+    "replacing",
+    "draining",
+    "terminating",
+    "awaiting_replacement",
+    "failed",
+    "stopped",
+)
+
 
 class RetirementMetrics:
     def __init__(self, metrics: Metrics) -> None:
         self.ended = metrics.counter("cloudctl_retirements_total", "Retirement operations ended.", "outcome")
+        self.phases = metrics.gauge("cloudctl_retirements", "Retirements in each phase.", "phase")
+        self.stalled = metrics.gauge(
+            "cloudctl_retirements_stalled", "Waits that have timed out, and rolls that have stopped."
+        )
         self.breakers = metrics.gauge("cloudctl_breakers_tripped", "Retirement's breakers that are tripped.")
         self.duration = metrics.histogram(
             "cloudctl_retirement_duration_seconds",

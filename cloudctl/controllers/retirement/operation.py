@@ -15,7 +15,7 @@ from cloudctl.model.timestamps import format_time, parse_time
 
 VERSION = 1
 # "Terminating" is saved only once EC2 has accepted the call.
-SavedStep = Literal["Draining", "Terminating"]
+SavedStep = Literal["Rebooting", "Replacing", "Draining", "Terminating"]
 # A call can take 30 s, and an instance's state can lag it. Only a read from this much later shows that a
 # terminate call with no clear answer did not land.
 CALL_SETTLES_AFTER = 90.0
@@ -37,6 +37,7 @@ class Operation:
     cause: str | None = None
     # The name of the installation that began it. Older versions did not save that either.
     by: str | None = None
+    boot_id: str | None = None  # the Node's, before its reboot
 
     @property
     def was_called(self) -> bool:
@@ -68,6 +69,8 @@ class Operation:
             record["cause"] = self.cause
         if self.by is not None:
             record["by"] = self.by
+        if self.boot_id is not None:
+            record["bootId"] = self.boot_id
         return json.dumps(record, separators=(",", ":"))
 
 
@@ -93,6 +96,7 @@ def saved_operation(node: Node, instance_id: str) -> Operation | UnusableOperati
             parse_time(record["calledAt"]) if "calledAt" in record else None,
             record.get("cause"),
             record.get("by"),
+            record.get("bootId"),
         )
         operation.dumps()  # some extreme times can be parsed but not formatted, so this raises for them
     except (KeyError, TypeError, ValueError, OverflowError):

@@ -1,6 +1,8 @@
 """The next step of one Node's retirement. Pure."""
 
-from cloudctl.controllers.retirement.blockers import Reach, first_block
+from dataclasses import replace
+
+from cloudctl.controllers.retirement.blockers import BEFORE_A_START, first_block
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.operation import Operation, UnusableOperation, saved_operation
 from cloudctl.controllers.retirement.phases import PHASES, idle
@@ -22,13 +24,17 @@ def plan(it: Retirement) -> Step:
     trigger = _trigger(it)
     if isinstance(it.answer, Unknown):
         is_withdrawn = trigger is None and idle.can_withdraw_unread(it)
-        return idle.WITHDRAWN if is_withdrawn else no_answer(it.node, it.answer.error)
+        return (
+            replace(idle.WITHDRAWN, is_asked_for=False)
+            if is_withdrawn
+            else no_answer(it.node, it.answer.error)
+        )
     if saved and (forged := _why_forged(it, saved, trigger)):
         return Step(forged, it.node.retiring, ERASE)
     step = next(filter(None, (phase(it, trigger) for phase in PHASES)))
     if it.at.pause and step.action and step.action.heeds_pause:
         return Step(f"{step.reason}; waiting, because {PAUSED}", it.node.retiring)
-    return step
+    return step if trigger else replace(step, is_asked_for=False)
 
 
 def no_answer(node: Node, error: Exception) -> Step:
@@ -40,7 +46,7 @@ def _trigger(it: Retirement) -> Trigger | None:
     """The one that the retirement goes by, of those that are due."""
 
     def can_begin(trigger: Trigger) -> bool:
-        return not first_block(it, trigger, [Reach.THE_START])
+        return not first_block(it, trigger, BEFORE_A_START)
 
     unasked = may_retire_unasked(it.node, it.instance)
     due = [each for each in it.triggers if each.due <= it.at.now and (each.by_operator or unasked)]
@@ -55,8 +61,9 @@ def _trigger(it: Retirement) -> Trigger | None:
 
 def _why_forged(it: Retirement, operation: Operation, trigger: Trigger | None) -> str | None:
     """A kubelet can write a record. That must not skip what a start waits for, nor hold a slot for ever."""
-    could_begin = trigger and it.slot == "free" and not first_block(it, trigger, [Reach.THE_START])
-    is_harmless = could_begin and not (operation.was_called or it.settings.wait_for_replacement)
+    could_begin = trigger and it.slot == "free" and not first_block(it, trigger, BEFORE_A_START)
+    is_plain_drain = operation.step == "Draining" and not operation.was_called
+    is_harmless = could_begin and is_plain_drain and not it.settings.wait_for_replacement
     if not (it.slot == "held" or is_harmless):
         return "the saved operation is not one that this leader began"
     latest = it.at.now + CLOCK_SKEW

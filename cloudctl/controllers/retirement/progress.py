@@ -4,14 +4,23 @@ import math
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.controllers.retirement.stall import Stall
-from cloudctl.controllers.retirement.step import BEGIN, FAIL, Step
+from cloudctl.controllers.retirement.step import COMPLETE_HOOKS, FAIL, Step
 from cloudctl.model.node import Node
 from cloudctl.runtime.backoff import Backoff
 
 AFTER_FAILURE = Backoff(first=5.0, limit=600.0)
+
+
+class Objection(NamedTuple):
+    """What a read just before the start has found."""
+
+    why: str
+    is_refusal: bool
+    until: float  # on the monotonic clock
 
 
 @dataclass(frozen=True)
@@ -23,7 +32,9 @@ class Progress:
     # EC2 has said "terminated", which is final whatever a lagging read says later.
     seen_terminated: bool = False
     # No pod was protected at the last look, which stands until this time on the monotonic clock.
-    unprotected_until: float = -math.inf
+    unprotected_until: float | None = None
+    objection: Objection | None = None
+    completed_hooks: bool = False
     stall: Stall = field(default_factory=Stall)
 
     @property
@@ -35,7 +46,7 @@ class Progress:
 
     def before(self, step: Step, operation: Operation | None, now: float) -> "Progress":
         """What holds whether or not the step is taken."""
-        start = replace(self, stall=Stall(), unprotected_until=-math.inf) if step.action is BEGIN else self
+        start = replace(self, stall=Stall(), unprotected_until=-math.inf) if step.begins else self
         return replace(
             start.stalled(step.stalled_by, now),
             operation=operation,
@@ -45,6 +56,8 @@ class Progress:
     def after(self, done: Step, monotonic: float) -> "Progress":
         has_ended = done.action is not None and done.action.outcome
         progress = replace(self, operation=None if has_ended else done.save or self.operation)
+        if done.action is COMPLETE_HOOKS:
+            return replace(progress, completed_hooks=True)
         if done.action is FAIL:
             retry_at = monotonic + AFTER_FAILURE.delay(self.failures)
             return replace(progress, retry_at=retry_at, failures=self.failures + 1)

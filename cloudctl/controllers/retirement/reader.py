@@ -8,21 +8,26 @@ from dataclasses import replace
 from cloudctl.aws.ec2 import MAX_STATUS_IDS, Ec2
 from cloudctl.aws.inventory import look_up, read_in_batches
 from cloudctl.controllers.retirement import pools
+from cloudctl.controllers.retirement.autoscaler import is_drain_ahead
 from cloudctl.controllers.retirement.batch import DueNode, FleetFacts, RestingNode, RetirementBatch
+from cloudctl.controllers.retirement.batch_groups import BatchGroups
 from cloudctl.controllers.retirement.breaker_watch import BreakerReader
 from cloudctl.controllers.retirement.deleted_nodes import DeletedNodes
 from cloudctl.controllers.retirement.facts import Retirement
+from cloudctl.controllers.retirement.matching import fleet_size
 from cloudctl.controllers.retirement.operation import has_traces
-from cloudctl.controllers.retirement.phases import awaiting_replacement
-from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
 from cloudctl.controllers.retirement.phases.draining import policy_of
-from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.progress import Progress
-from cloudctl.controllers.retirement.replacements import Replacements, Waits, fleet_size, is_newcomer
+from cloudctl.controllers.retirement.replacements import Replacements
+from cloudctl.controllers.retirement.surge import IN_STANDBY
 from cloudctl.controllers.retirement.triggers import earliest
 from cloudctl.controllers.retirement.triggers.operator import is_requested
+from cloudctl.controllers.retirement.triggers.unfinished import find_in
+from cloudctl.controllers.retirement.wait_reader import WaitReader
+from cloudctl.controllers.retirement.waits import Waits
 from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.drain.drainer import Drainer
+from cloudctl.groups.reader import Groups
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.errors import ApiError, Conflict, Denied, NotFound, UnreadableState
@@ -34,6 +39,17 @@ from cloudctl.runtime.snapshot import Snapshot
 
 # A whole pool can be queued for hours, so a Node with no protected pod is listed only this often.
 UNPROTECTED_FOR = 300.0
+FEW_NODES = 10
+
+
+def _group_to_read(it: Retirement) -> str | None:
+    """A drain does not depend on the group, and must not stand still for it."""
+    is_draining = it.operation is not None and it.operation.step == "Draining" and not it.operation.was_called
+    return (
+        None
+        if is_draining or not it.instance or it.instance.is_ending
+        else it.instance.tags.get(pools.GROUP_TAG)
+    )
 
 
 class RetirementReader:
@@ -46,7 +62,12 @@ class RetirementReader:
         watchlist: Watchlist,
         replacements: Replacements,
         breakers: BreakerReader,
+        groups: Groups,
+        wait_reader: WaitReader,
     ) -> None:
+        self._groups = groups
+        self._wait_reader = wait_reader
+        self._with_stuck_pods: set[str] = set()  # the waits' UIDs, as of the last look at each
         self._nodes = nodes
         self._node_api = node_api
         self._drainer = drainer
@@ -60,6 +81,12 @@ class RetirementReader:
         self, keys: Sequence[str], known: Mapping[str, Progress], holders: Mapping[str, Node], at: Snapshot
     ) -> RetirementBatch:
         progress, deleted = dict(known), {}
+        stored, unknown = Waits(), None
+        try:
+            stored = self._replacements.read()
+        except (Denied, UnreadableState) as error:
+            unknown = f"it is not known which slots wait for a replacement: {error}"
+        waits = stored.in_force(at.config.retirement)
         due: list[Node] = []
         resting: dict[str, RestingNode] = {}
         for key in keys:
@@ -71,7 +98,8 @@ class RetirementReader:
             elif isinstance(named := at.scope.instance_of(node), Skip):
                 resting[key] = RestingNode(node, out_of_scope=named.reason)
             else:
-                first = earliest(self._watchlist.triggers(node, named.instance_id, at))
+                triggers = self._watchlist.triggers(node, named.instance_id, at)
+                first = earliest([*triggers, *find_in(waits, node, named.instance_id)])
                 if (
                     has_traces(node)
                     or (key in holders and key in progress)
@@ -81,53 +109,48 @@ class RetirementReader:
                 else:
                     resting[key] = RestingNode(node, first)
         holders = {name: node for name, node in holders.items() if name not in deleted}
-        fleet = self._fleet(at, any_is_due=bool(due))
-        fleet = fleet._replace(running_on=self._deletions.running_on(deleted, fleet.waits, keys, at))
-        read = list(self._read_due(due, progress, holders, at))
+        groups = BatchGroups(self._groups, at)
+        judged = self._wait_reader.read(waits, set(keys), groups, at)
+        read = list(self._read_due(due, progress, holders, waits, groups, at))
+        fleet = self._fleet(stored, groups, at) if due or waits.waits else FleetFacts()
+        self._with_stuck_pods &= {each.uid for each in waits.waits} - {each.match.wait.uid for each in judged}
+        self._with_stuck_pods |= {each.match.wait.uid for each in judged if each.stuck}
+        fleet = fleet._replace(
+            waits=waits,
+            judged=judged,
+            with_stuck_pods=set(self._with_stuck_pods),
+            waits_unknown=unknown,
+            running_on=self._deletions.running_on(deleted, waits.waits, keys, at),
+        )
         return RetirementBatch(read, resting, progress, deleted, holders, fleet)
 
-    def _fleet(self, at: Snapshot, any_is_due: bool) -> FleetFacts:
-        settings = at.config.retirement
-        stored, unknown = Waits(), None
-        try:
-            stored = self._replacements.read()
-        except (Denied, UnreadableState) as error:
-            unknown = f"it is not known which slots wait for a replacement: {error}"
-        waits = stored.in_force(settings)
-        if not (any_is_due or waits.waits):
-            return FleetFacts()
-        everyone = self._nodes.all()
-        size = fleet_size(
-            filter(at.scope.covers, everyone), waits if settings.wait_for_replacement else Waits()
+    def _fleet(self, stored: Waits, groups: BatchGroups, at: Snapshot) -> FleetFacts:
+        everyone, counted = (
+            self._nodes.all(),
+            stored if at.config.retirement.wait_for_replacement else Waits(),
         )
-        control_plane = [node for node in everyone if node.is_control_plane]
-        recorded = {*stored.over, *(each.uid for each in stored.waits if each.roles is not None)}
-        return FleetFacts(size, control_plane, self._plan_waits(waits, everyone, at), unknown, recorded)
-
-    def _plan_waits(self, waits: Waits, everyone: Sequence[Node], at: Snapshot) -> list[WaitPlan]:
-        if not waits.waits:
-            return []
-        newcomers = [node for node in everyone if any(is_newcomer(node, each, waits) for each in waits.waits)]
-        mixed = {each.pool for each in waits.waits if each.roles is None}
-        if mixed:
-            peers = [node for node in everyone if node.is_control_plane and at.scope.covers(node)]
-            of_peers, is_whole = self._pools(peers, at)
-            mixed = mixed.intersection(map(str, of_peers.values())) if is_whole else mixed
-        return awaiting_replacement.plan(waits, newcomers, self._pools(newcomers, at)[0], mixed)
-
-    def _pools(self, nodes: Sequence[Node], at: Snapshot) -> tuple[dict[str, Pool], bool]:
-        """Their pools by UID, and whether EC2 answered for all that it was asked about."""
-        label = at.config.retirement.pool_label
-        pool_of = {node.uid: pool for node in nodes if (pool := pools.labelled_pool(node, label))}
-        unlabelled = at.scope.covered(node for node in nodes if node.uid not in pool_of)
-        answers = look_up(self._ec2, dict(named for _, named in unlabelled))
-        for node, named in unlabelled:
-            if isinstance(instance := answers[named.instance_id], Instance) and not instance.is_ending:
-                pool_of[node.uid] = pools.pool_of(node, instance, label)
-        return pool_of, not any(isinstance(each, Unknown) for each in answers.values())
+        members = (each for group in groups.found.values() for each in group.members.items())
+        return FleetFacts(
+            size=fleet_size([*filter(at.scope.covers, everyone)], counted),
+            control_plane=[node for node in everyone if node.is_control_plane],
+            surges=[
+                each for each in stored.waits if each.is_surge and is_drain_ahead(self._nodes.get(each.node))
+            ],
+            # A member that died in Standby stays listed.
+            in_standby=[
+                each for each, member in members if member.state in IN_STANDBY and self._nodes.claiming(each)
+            ],
+            recorded={*stored.over, *(each.uid for each in stored.waits if each.roles is not None)},
+        )
 
     def _read_due(
-        self, nodes: Sequence[Node], known: Mapping[str, Progress], holders: Collection[str], at: Snapshot
+        self,
+        nodes: Sequence[Node],
+        known: Mapping[str, Progress],
+        holders: Collection[str],
+        waits: Waits,
+        groups: BatchGroups,
+        at: Snapshot,
     ) -> Iterator[DueNode]:
         def bare(node: Node, instance_id: str, answer: Answer) -> Retirement:
             return Retirement(at, node, instance_id, answer, known.get(node.name) or Progress(node))
@@ -162,17 +185,26 @@ class RetirementReader:
             if not node.provider_id:
                 uninitialized[host_name(node.name)].append(node.name)
 
+        group_names = {node.uid: _group_to_read(bare(node, each, answers[each])) for node, (each, _) in named}
+        groups.read(filter(None, group_names.values()))
+
         def facts_of(node: Node, instance_id: str) -> Retirement:
             it = bare(node, instance_id, answers[instance_id])
             ours, pool = it.operation if node.name in holders else None, pool_of[node.uid]
             triggers = self._watchlist.triggers(node, instance_id, at, health.get(instance_id), ours)
-            it = replace(it, triggers=triggers, pool=pool, cluster_unwell=unwell)
+            unfinished = sorted(
+                [*triggers, *find_in(waits, node, instance_id)], key=lambda each: each.is_replaced
+            )
+            it = replace(it, triggers=unfinished, pool=pool, cluster_unwell=unwell)
             if not it.instance or it.instance.is_ending:
                 return it
             rivals = self._rivals(node, it.instance, uninitialized)
-            return self._with_pods(
-                replace(it, rivals=rivals, pool_unwell=pool in tripped), is_ours=bool(ours)
+            it = replace(
+                it, rivals=rivals, pool_unwell=pool in tripped, rebooted_at=waits.rebooted.get(instance_id)
             )
+            if name := group_names[node.uid]:
+                it = replace(it, group=groups.found.get(name), group_error=groups.errors.get(name, ""))
+            return self._with_pods(it, is_ours=bool(ours), are_many=len(nodes) > FEW_NODES)
 
         for node, (instance_id, _) in named:
             try:
@@ -180,22 +212,25 @@ class RetirementReader:
             except ApiError as error:
                 yield DueNode(bare(node, instance_id, Unknown(error)), error)
 
-    def _with_pods(self, it: Retirement, is_ours: bool) -> Retirement:
+    def _with_pods(self, it: Retirement, is_ours: bool, are_many: bool) -> Retirement:
         at, due = it.at, [each for each in it.triggers if each.due <= it.at.now]
         if due and it.operation and it.operation.step == "Draining":
             it = replace(it, drain=self._drainer.progress(it.node, policy_of(it, it.operation, due[0])))
         # An outage can make many Nodes due at once, and none of those can begin.
         may_begin = [each for each in due if not (it.cluster_unwell and each.heeds_cluster_breaker)]
-        if (
-            is_ours
-            or all(each.is_forced for each in may_begin)
-            or at.monotonic < it.progress.unprotected_until
-        ):
+        has_cordoned = is_ours and it.operation and it.operation.step in ("Draining", "Terminating")
+        if has_cordoned or all(each.is_forced for each in may_begin):
+            return it
+        if (stands_until := it.progress.unprotected_until) is None:
+            # A roll can queue thousands of Nodes, so theirs are first read at their turn.
+            if all(each.is_roll for each in may_begin) and not at.is_preview:
+                return it
+        elif at.monotonic < stands_until:
             return it
         # The writer looks again before a start, so the server's cache will do while the Node is queued.
-        is_queued = it.progress.unprotected_until > -math.inf
+        is_cached = are_many if stands_until is None else stands_until > -math.inf
         found = [
-            each for each in self._drainer.lookups.contents(it.node, cached=is_queued).protections if each.pod
+            each for each in self._drainer.lookups.contents(it.node, cached=is_cached).protections if each.pod
         ]
         until = at.monotonic + (0.0 if found else UNPROTECTED_FOR)
         return replace(it, protected_pods=found, progress=replace(it.progress, unprotected_until=until))

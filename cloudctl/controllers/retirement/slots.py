@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from cloudctl.controllers.retirement.facts import Retirement, Slot
 from cloudctl.controllers.retirement.operation import Operation, saved_operation
-from cloudctl.controllers.retirement.step import BEGIN, Step
+from cloudctl.controllers.retirement.step import Step
 from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.drain import cordon
 from cloudctl.kube.node_cache import named_instance
@@ -35,12 +35,16 @@ def holds_slot_for(it: Retirement, step: Step) -> bool:
     if it.slot == "held":
         return not (step.is_gone and not it.operation)
     keeps_record = it.operation and not step.error and not (step.action and step.action.erases_record)
-    return step.action is BEGIN or bool(keeps_record and it.slot == "free")
+    return step.begins or bool(keeps_record and it.slot == "free")
 
 
-def place_in_queue(node: Node) -> tuple[bool, str]:
-    """The Nodes that an operator asked for go first."""
-    return not is_requested(node), node.name
+Place = tuple[bool, float, str]
+
+
+def place_in_queue(it: Retirement) -> Place:
+    """Operators' requests go first, then repairs and maintenance, and then a roll's oldest Nodes."""
+    is_in_roll = all(each.is_roll for each in it.triggers if each.due <= it.at.now)
+    return not is_requested(it.node), it.node.created if is_in_roll else 0.0, it.node.name
 
 
 class SlotCount:
@@ -54,11 +58,14 @@ class SlotCount:
     def is_holder(self, node: Node) -> bool:
         return node.uid in self._holders
 
-    def slot_of(self, node: Node) -> Slot:
+    def slot_of(self, node: Node, but_for: Collection[str] = ()) -> Slot:
+        """The slots of `but_for` do not count against this Node."""
         # A holder is read from the API server, so if it looks back in service it really is.
         if self.is_holder(node) and needs_slot(node):
             return "held"
-        return "free" if len(self._holders.union(self._awaited) - {node.uid}) < self._limit else "none"
+        return (
+            "free" if len(self._holders.union(self._awaited) - {node.uid, *but_for}) < self._limit else "none"
+        )
 
     def set(self, node: Node, holds: bool) -> None:
         (self._holders.add if holds else self._holders.discard)(node.uid)
@@ -70,7 +77,7 @@ class Slots:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._holders: dict[str, Node] = {}
-        self._waiters: dict[str, Node] = {}
+        self._waiters: dict[str, Place] = {}
         self.times_freed = 0
         self._woken_after = 0
 
@@ -90,15 +97,16 @@ class Slots:
                     inherited.append((node, operation if at.scope.covers(node) else None))
         return inherited
 
-    def set(self, name: str, holder: Node | None = None, waiter: Node | None = None) -> None:
+    def set(self, name: str, holder: Node | None = None, place: Place | None = None) -> None:
         """With neither, the Node of this name has nothing to do with the slots."""
         with self._lock:
             self.times_freed += name in self._holders and not holder
-            for nodes, node in ((self._holders, holder), (self._waiters, waiter)):
-                if node:
-                    nodes[name] = node
-                else:
-                    nodes.pop(name, None)
+            self._holders.pop(name, None)
+            self._waiters.pop(name, None)
+            if holder:
+                self._holders[name] = holder
+            if place:
+                self._waiters[name] = place
 
     def note_wait_ended(self) -> None:
         with self._lock:
@@ -117,4 +125,4 @@ class Slots:
         with self._lock:
             is_news, self._woken_after = self.times_freed > self._woken_after, self.times_freed
             waiters = list(self._waiters.values()) if is_news else []
-        return [node.name for node in sorted(waiters, key=place_in_queue)[:WAITERS_WOKEN]]
+        return [name for _, _, name in sorted(waiters)[:WAITERS_WOKEN]]

@@ -20,13 +20,20 @@ class Action(NamedTuple):
     cordons: bool | None = None  # False undoes the cordon
     erases_record: bool = False
     frees_slot: bool = False
+    begins: bool = False
 
 
-BEGIN = Action("begin", "RetirementStarted", "retirement-started", cordons=True)
+BEGIN = Action("begin", "RetirementStarted", "retirement-started", cordons=True, begins=True)
+BEGIN_SURGE = BEGIN._replace(cordons=None)
+BEGIN_REBOOT = BEGIN._replace(cordons=None)
+REBOOT = Action("reboot", "RebootingInstance", "reboot")
+ENTER_STANDBY = Action("surge", "LaunchingReplacement", "surge")
+DRAIN = Action("cordon", "DrainStarted", cordons=True)  # at the end of a surge
 CORDON = Action("cordon", "RetirementCordoned", cordons=True)
 EVICT = Action("evict")
 TERMINATE = Action("terminate", "TerminatingInstance")
 FOLLOW = Action("follow", "TerminatingInstance", heeds_pause=False)
+COMPLETE_HOOKS = Action("complete", heeds_pause=False)
 FINISH = Action(
     "finish",
     "RetirementSucceeded",
@@ -68,3 +75,9 @@ class Step:
     is_gone: bool = False
     error: Exception | None = None
     stalled_by: str = ""  # what keeps a drain from going on, other than its pods
+    stopped_by: str = ""  # why its whole roll has stopped
+    is_asked_for: bool = True  # by any trigger
+
+    @property
+    def begins(self) -> bool:
+        return self.action is not None and self.action.begins

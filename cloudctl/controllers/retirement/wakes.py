@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
+from cloudctl.controllers.retirement.autoscaler import is_shielded
 from cloudctl.controllers.retirement.operation import has_traces
 from cloudctl.controllers.retirement.progress import ProgressByNode
 from cloudctl.controllers.retirement.replacements import Replacements
@@ -24,6 +25,11 @@ STATUS_CHECK_PERIOD = 60.0
 SLOT_PERIOD = 1.0
 # However many Health events come, they lead to one scan in this time.
 HINT_PERIOD = 1.0
+
+
+def _standing(node: Node) -> object:
+    """What makes a Node usable as a replacement, or None if it plainly is not."""
+    return (node.taints, node.conditions) if node.is_ready and not node.unschedulable else None
 
 
 class RetirementSources:
@@ -109,7 +115,9 @@ class RetirementSources:
             with suppress(ApiError, UnreadableState):
                 self._replacements.read()
         # The waits of an earlier leader, and those that were unreadable, may have no Node to lead us to them.
-        before, self._awaited = self._awaited, {each.node for each in self._replacements.last_read().waits}
+        waits = self._replacements.last_read().waits
+        awaited = {each.node for each in waits}.union(self._names(each.discard for each in waits))
+        before, self._awaited = self._awaited, awaited
         yield from self._awaited - before
         yield from self._slots.waiters_to_wake()
 
@@ -131,7 +139,7 @@ class RetirementSources:
         # make the Node start or stop being of concern.
         if (node := new or old) and (before[1:], any(before)) != (after[1:], any(after)):
             yield Wake(node.name)
-        if new and new.is_ready and not (old and old.is_ready):
+        if new and _standing(new) not in (None, old and _standing(old)):
             yield from (Wake(each.node) for each in self._replacements.last_read().waits)
 
     def _concern(self, node: Node | None, at: Snapshot) -> tuple[object, ...]:
@@ -140,7 +148,7 @@ class RetirementSources:
             return False, None, (), None
         if isinstance(named := at.scope.instance_of(node), Skip):
             return needs_slot(node), None, (), None
-        traces = has_traces(node)
+        traces = has_traces(node) or is_shielded(node)
         causes = tuple(each.why for each in self._watchlist.triggers(node, named.instance_id, at))
         awaited = node_opt_out(node.annotations) or None if causes else None
         return traces, (node.labels[RETIRE_LABEL],) if is_requested(node) else None, causes, awaited

@@ -1,20 +1,30 @@
 """Takes one step of a retirement. After a crash between any two writes, the plan can go on from there."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from cloudctl.aws.ec2 import Ec2
+from cloudctl.controllers.retirement.autoscaler import shield_edits
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.journal import Journal
-from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
 from cloudctl.controllers.retirement.phases.failed import failure
 from cloudctl.controllers.retirement.phases.terminating import in_doubt
 from cloudctl.controllers.retirement.progress import ProgressByNode
-from cloudctl.controllers.retirement.replacements import Replacements, Waits, new_wait
-from cloudctl.controllers.retirement.step import BEGIN, TERMINATE, Step
-from cloudctl.controllers.retirement.triggers.operator import is_forced
+from cloudctl.controllers.retirement.start_checks import PROTECTED, StartChecks
+from cloudctl.controllers.retirement.step import (
+    BEGIN_SURGE,
+    COMPLETE_HOOKS,
+    DRAIN,
+    ENTER_STANDBY,
+    REBOOT,
+    TERMINATE,
+    WITHDRAW,
+    Step,
+)
+from cloudctl.controllers.retirement.termination import Terminator
+from cloudctl.controllers.retirement.triggers.operator import is_requested
+from cloudctl.controllers.retirement.wait_writer import WaitWriter
+from cloudctl.drain import cordon
 from cloudctl.drain.cordon import RETIREMENT, set_cordon
 from cloudctl.drain.drainer import Drainer
 from cloudctl.kube.events import Reporter
@@ -22,6 +32,7 @@ from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.errors import ApiError, Conflict, Denied, Invalid, NotFound, Unavailable, WriteRefused
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
+from cloudctl.model.pod import Pod
 
 OWNER = "retirement"  # of its drains
 
@@ -41,8 +52,9 @@ class RetirementWriter:
         nodes: NodeCache,
         node_api: NodeApi,
         drainer: Drainer,
-        ec2: Ec2,
-        replacements: Replacements,
+        checks: StartChecks,
+        waits: WaitWriter,
+        terminator: Terminator,
         progress: ProgressByNode,
         reporter: Reporter,
         journal: Journal,
@@ -51,48 +63,58 @@ class RetirementWriter:
         self._nodes = nodes
         self._node_api = node_api
         self._drainer = drainer
-        self._ec2 = ec2
-        self._replacements = replacements
+        self._checks = checks
+        self._waits = waits
+        self._terminator = terminator
         self._progress = progress
         self._reporter = reporter
         self._journal = journal
         self._server_now = server_now
 
-    def check_start(self, it: Retirement) -> None:
-        """A queued Node's pods are read seldom. Raises Conflict if one is protected by now."""
-        if not is_forced(it.node) and self._drainer.lookups.contents(it.node).protections:
-            self._progress.put(it.node.name, replace(it.progress, unprotected_until=-math.inf))
-            raise Conflict("a protected pod has arrived since the decision")
-
-    def store_wait(self, it: Retirement, step: Step) -> None:
-        """It is saved before the step, so that no crash can leave a retirement that waits for nothing."""
-        nodes = self._nodes.all()
-        if operation := it.progress.operation:
-            # A Node that has joined since the start may be the replacement.
-            nodes = [each for each in nodes if each.created <= operation.started]
-        wait = new_wait(it.node, it.instance_id, str(it.pool), nodes, it.at.now)
-        begins = step.action is BEGIN and it.slot != "held"
-        self._change_waits(lambda waits: waits.plus(wait) if begins else waits.completed_by(wait))
-
-    def end_wait(self, planned: WaitPlan) -> None:
-        self._change_waits(lambda waits: waits.without([planned.wait.uid], planned.replacement))
-        if planned.replacement:
-            self._journal.replaced(planned)
-
-    def _change_waits(self, change: Callable[[Waits], Waits]) -> None:
-        existing = {node.uid for node in self._nodes.all()}
-        self._replacements.change(lambda waits: change(waits).with_over_only(existing))
-
-    def take(self, it: Retirement, step: Step) -> Step:
+    def take(self, it: Retirement, step: Step, stores_wait: bool) -> Step:
         """Returns the step as it turned out."""
-        node = it.node
+        node, pods = it.node, None
+        if step.begins or step.action is DRAIN:
+            contents = self._drainer.lookups.contents(node)
+            if stopped := self._checks.failed(it, step, contents):
+                self._progress.put(node.name, stopped)
+                raise Conflict("a last read has found what the plan did not know")
+            pods = contents.pods
+        if stores_wait:
+            self._waits.store(
+                it, step, None if cordon.is_held_by(node, RETIREMENT) and it.slot == "held" else pods
+            )
         if step.policy:
             self._drainer.start(node, OWNER, step.policy)
         if step.action is TERMINATE:
             node, step = self._terminate(it, step)
+        else:
+            step = self._call(it, step, pods or ())
         with _deletion_as_conflict():
             self._write(node, step, it.at.now)
         self._journal.step_taken(it, node, step)
+        return step
+
+    def _call(self, it: Retirement, step: Step, pods: Sequence[Pod]) -> Step:
+        """What comes before the step's write to the Node."""
+        if step.action is DRAIN:
+            self._waits.begin_drain(it, pods)
+        elif step.action is COMPLETE_HOOKS:
+            for hook in self._terminator.complete_hooks(it):
+                self._journal.hook_completed(it, hook)
+        elif step.action is WITHDRAW and not is_requested(it.node):
+            self._waits.forget_request(it)
+        elif step.action is ENTER_STANDBY or step.action is REBOOT:
+            is_repeat = it.wait is not None and it.wait.standby_at is not None
+            try:
+                (self._waits.reboot if step.action is REBOOT else self._waits.enter_standby)(it)
+            except (Denied, Invalid) as error:
+                if is_repeat:  # the first call may have landed after all
+                    raise
+                return failure(f"{error}; the Node was not drained")
+            # The Node's write may yet fail, and the call must be in the history all the same.
+            self._journal.step_taken(it, it.node, step)
+            return replace(step, action=None)
         return step
 
     def _terminate(self, it: Retirement, step: Step) -> tuple[Node, Step]:
@@ -103,6 +125,9 @@ class RetirementWriter:
         has_rival = any(each.name != node.name for each in self._nodes.claiming(instance_id))
         if has_rival or not self._drainer.is_surely_drained(node, step.policy):
             raise Conflict("a pod or another Node has arrived since the decision")
+        service, call = self._terminator.call_for(it)
+        if call is None:
+            return node, failure(f"{instance_id} {PROTECTED}")
         # This write fails if the Node has changed, as by a withdrawal. Once it has landed, a withdrawal finds
         # it and knows that it may be too late.
         now, is_repeat = self._server_now(), operation.is_in_doubt(it.at.now)
@@ -119,15 +144,15 @@ class RetirementWriter:
             self._journal.called(it, reason)
 
         try:
-            self._ec2.terminate(instance_id)
+            call()
         except (Denied, Invalid) as error:
             # An earlier call may still have landed, so that one's time is put back.
             if is_repeat:
                 return node, replace(in_doubt(instance_id), save=operation)
-            return node, failure(f"EC2 refused to terminate {instance_id}: {error}")
+            return node, failure(f"{service} refused to terminate {instance_id}: {error}")
         except Unavailable as error:
             if not is_repeat:  # an outage must not fill the history with retries
-                may_have_landed(f"{step.reason}; EC2 gave no clear answer: {error}")
+                may_have_landed(f"{step.reason}; {service} gave no clear answer: {error}")
             raise
         except (ApiError, WriteRefused):
             if not is_repeat:  # no call has landed
@@ -146,6 +171,9 @@ class RetirementWriter:
         elif action and action.erases_record and RETIREMENT_ANNOTATION in node.annotations:
             annotations[RETIREMENT_ANNOTATION] = None
 
+        if action is BEGIN_SURGE:
+            annotations |= shield_edits(node, True)
+
         api, patched = self._node_api, None
         if action and action.cordons is not None:
             patched = set_cordon(api, node, RETIREMENT, action.cordons, annotations, self._reporter)
@@ -154,6 +182,6 @@ class RetirementWriter:
             with suppress(Conflict):
                 api.set_retiring(patched, step.condition, {}, now)
         elif not patched and step.condition != node.retiring:
-            api.set_retiring(node, step.condition, annotations, now)
+            api.set_retiring(node, step.condition, annotations, now, disrupts=step.begins)
         elif not patched and annotations:
             api.update(node, annotations=annotations)

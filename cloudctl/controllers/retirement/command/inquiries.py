@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from cloudctl.controllers.retirement.replacements import WAITS, Wait, Waits
 from cloudctl.controllers.retirement.step import FINISH
+from cloudctl.controllers.retirement.waits import WAITS, Wait, Waits
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import ApiError, CloudctlError, Denied, UnreadableState
 from cloudctl.model.node import Node
@@ -85,8 +85,20 @@ def stop_waiting(documents: Documents, names: Collection[str], dry_run: bool) ->
         raise CloudctlError(
             f"no slot waits for a replacement of {min(unknown)}. `cloudctl status` lists those that do"
         )
+
+    def change(stored: Waits | None) -> Waits:
+        # A surge must stay on record, since a cancel would have to take its instance out of Standby.
+        changed = (stored or Waits()).without([each.uid for each in waits if not each.is_surge])
+        for each in waits:
+            changed = changed.edited(each.uid, is_continued=True)
+        return changed
+
     if waits and not dry_run:
-        documents.update(
-            WAITS, lambda stored: (stored or Waits()).without([each.uid for each in waits]), open_gate
-        )
+        documents.update(WAITS, change, open_gate)
     return waits
+
+
+def what_follows(wait: Wait, dry_run: bool) -> str:
+    if wait.is_surge and not (wait.replacement or wait.is_draining or wait.is_gone):
+        return f"{'would be' if dry_run else 'will be'} drained without its replacement"
+    return f"{'would no longer wait' if dry_run else 'no longer waiting'} for its replacement"

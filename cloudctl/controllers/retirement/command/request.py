@@ -11,7 +11,7 @@ from cloudctl.controllers.retirement.refusals import why_left_to_another
 from cloudctl.controllers.retirement.triggers.operator import FORCE, is_forced, is_requested
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.durations import format_duration
-from cloudctl.model.errors import CloudctlError, Conflict, Denied, NotFound, Throttled, Unavailable
+from cloudctl.model.errors import ApiError, CloudctlError, Conflict, Denied, NotFound, Throttled, Unavailable
 from cloudctl.model.node import IGNORE_ANNOTATION, RETIRE_LABEL, RETIREMENT_ANNOTATION, Condition, Node
 from cloudctl.model.provider_id import Skip, parse_provider_id
 from cloudctl.runtime.clock import Clock
@@ -46,10 +46,22 @@ def why_not_retirable(node: Node) -> str | None:
 
 
 def make_request(nodes: NodeApi, node: Node, force: bool) -> str:
-    if is_requested(node) and (is_forced(node) or not force):
+    if node.retiring and node.retiring.kind == "stopped":
+        force |= is_forced(node)
+        _withdraw_and_wait(nodes, node, Clock())
+    elif is_requested(node) and (is_forced(node) or not force):
         return f"{node.name}: retirement was requested already"
     nodes.set_labels(node, {RETIRE_LABEL: FORCE if force else "true"})
     return f"{node.name}: retirement requested"
+
+
+def _withdraw_and_wait(nodes: NodeApi, node: Node, clock: Clock) -> None:
+    """A stopped roll goes on only for a new request, so the daemon must see the old one end."""
+    nodes.set_labels(node, {RETIRE_LABEL: None})
+    until = clock.monotonic() + ANSWER_TIME
+    with suppress(ApiError):
+        while clock.monotonic() < until and (now := nodes.get(node.name)) and now.retiring:
+            clock.sleep(LOOK_PERIOD / 5)
 
 
 class _Follower(ABC):

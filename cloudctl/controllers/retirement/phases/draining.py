@@ -8,13 +8,20 @@ from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.controllers.retirement.phases.failed import failure
 from cloudctl.controllers.retirement.stall import why_timed_out
-from cloudctl.controllers.retirement.step import CORDON, EVICT, TERMINATE, Step
+from cloudctl.controllers.retirement.step import CORDON, EVICT, TERMINATE, Action, Step
 from cloudctl.controllers.retirement.triggers.trigger import Trigger
 from cloudctl.drain.policy import DrainPolicy
 from cloudctl.drain.protection import summary
 from cloudctl.drain.steps import DrainStage, next_step
 from cloudctl.model.node import RETIRE_LABEL, Condition
 from cloudctl.model.timestamps import format_time
+
+
+def start(it: Retirement, trigger: Trigger, action: Action, reason: str) -> Step:
+    now, cause = it.at.now, trigger.cause
+    deadline = now + it.settings.load_balancer_delay + it.settings.drain_timeout
+    operation = Operation(it.instance_id, "Draining", now, deadline, None, cause, it.at.config.name)
+    return Step(reason, condition(trigger, deadline), action, operation)
 
 
 def plan(it: Retirement, trigger: Trigger | None) -> Step | None:

@@ -17,6 +17,8 @@ def plan(it: Retirement, trigger: Trigger | None) -> Step | None:
         return refuse(it, why)
     if why := refusal(it.node, it.instance, trigger, it.rivals, it.at.scope.cluster_name):
         return refuse(it, why)
+    if it.objection and it.objection.is_refusal:
+        return refuse(it, it.objection.why)
     is_backing_off = not it.operation and it.at.monotonic < it.progress.retry_at
     if is_backing_off and not first_block(it, trigger, [Reach.EVERY_STEP]):
         return Step("the last operation failed; a new one starts after a backoff", it.node.retiring)

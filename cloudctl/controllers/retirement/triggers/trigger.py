@@ -11,6 +11,9 @@ from cloudctl.model.node import Condition, Node
 from cloudctl.model.timestamps import format_time
 from cloudctl.runtime.snapshot import Snapshot
 
+# The causes of the triggers that roll a whole pool.
+OUTDATED, AGE = ROLL_CAUSES = "outdated", "age"
+
 
 class Trigger(NamedTuple):
     """The defaults are those of a repair."""
@@ -25,6 +28,17 @@ class Trigger(NamedTuple):
     by_operator: bool = False
     is_forced: bool = False
     is_roll: bool = False  # nothing is wrong with the Node, and the rest of its pool may well follow
+    # If not, the Node is no capacity that anyone counts on. It takes no slot, and nothing waits for another.
+    is_replaced: bool = True
+
+    @property
+    def is_urgent(self) -> bool:
+        """A repair or maintenance, and no part of a roll."""
+        return not (self.by_operator or self.is_roll)
+
+    @property
+    def is_repair(self) -> bool:
+        return self.is_urgent and self.heeds_pool_breaker
 
     @property
     def forecast(self) -> str:

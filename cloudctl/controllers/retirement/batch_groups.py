@@ -1,0 +1,28 @@
+"""The Auto Scaling groups as one batch sees them."""
+
+from collections.abc import Iterable
+
+from cloudctl.groups.reader import Groups
+from cloudctl.model.errors import ApiError
+from cloudctl.model.group import Group
+from cloudctl.runtime.snapshot import Snapshot
+
+
+class BatchGroups:
+    """Each is read at most once, so that the waits and the Nodes agree on it."""
+
+    def __init__(self, groups: Groups, at: Snapshot) -> None:
+        self._groups = groups
+        self._at = at
+        self._asked: set[str] = set()
+        self.found: dict[str, Group] = {}
+        self.errors: dict[str, str] = {}
+
+    def read(self, names: Iterable[str]) -> None:
+        if not (unread := sorted(set(names) - self._asked)):
+            return
+        self._asked.update(unread)
+        try:
+            self.found |= self._groups.read(unread, self._at)
+        except ApiError as error:
+            self.errors |= {name: f"Auto Scaling group {name} cannot be read: {error}" for name in unread}

@@ -21,7 +21,8 @@ demo: $(READY)
 # Tests start cloudctl hundreds of times, so its bytecode is kept even where the shell says otherwise.
 PYTEST = PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
 # These would make `test` half as long again. CI runs both targets.
-LONG := tests/chaos/test_runs.py tests/retirement/test_crashes.py tests/retirement/test_whole_roll.py
+LONG := tests/chaos/test_runs.py tests/retirement/test_crashes.py tests/retirement/test_surge_crashes.py \
+	tests/retirement/test_whole_roll.py
 
 # On a fresh checkout every worker would compile every test, so a collection does that once.
 test: $(READY) $(BIN)/promtool

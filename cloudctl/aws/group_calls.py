@@ -1,13 +1,12 @@
 """The Auto Scaling actions that replace a group's member. None is tried twice."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from cloudctl.aws.pages import pages
 from cloudctl.aws.session import AwsSession
 from cloudctl.model.text import printable
-from cloudctl.runtime.gate import Gates
+from cloudctl.runtime.gate import Gates, WriteGate
 
 _REFRESHING = ("Pending", "InProgress", "Baking", "Cancelling", "RollbackInProgress")
 
@@ -16,7 +15,7 @@ class GroupCalls:
     """Throttled means that nothing was written. Invalid is a wrong state, a size limit or no such member."""
 
     def __init__(self, session: AwsSession, gates: Gates) -> None:
-        self._call = partial(session.call, "autoscaling")
+        self._session = session
         self._gates = gates
 
     def enter_standby(self, group: str, instance_id: str) -> None:
@@ -55,6 +54,9 @@ class GroupCalls:
             if each.get("StatusCode") in ("Failed", "Cancelled") and description.startswith("Launching"):
                 return printable(each.get("StatusMessage") or description)[:400]
         return ""
+
+    def _call(self, action: str, request: dict[str, Any], gate: WriteGate | None = None) -> Any:
+        return self._session.call("autoscaling", action, request, gate)
 
     def _newest_first(self, action: str, field: str, group: str, page_size: int) -> Iterator[Any]:
         for page in pages(self._call, action, {"AutoScalingGroupName": group, "MaxRecords": page_size}):

@@ -16,6 +16,7 @@ SUCCESS = [
     *("eviction", "status"),  # of the critical pod
     "status",  # the wait for the volume
     *("status", "terminate", "status"),
+    "state",  # the start of replacementTimeout
     *("status", "delete"),
 ]
 FAILURE_AND_WITHDRAWAL = [
@@ -117,7 +118,7 @@ def test_the_retirement_finishes(rig, fleet, cluster, ec2, fault, nth):
     assert (len(starts - {None}), stopped) == (1, [{"web"}, {"dns"}])
     assert cluster.request("GET", "/api/v1/pods?fieldSelector=spec.nodeName=" + node.name)["items"] == []
     assert awaited(saboteur.leader) == [node.name]
-    assert saboteur.struck if fault else saboteur.writes == SUCCESS, saboteur.writes
+    assert saboteur.struck if fault else saboteur.writes == SUCCESS, " ".join(saboteur.writes)
 
 
 @at_each_of(FAILURE_AND_WITHDRAWAL)

@@ -7,12 +7,20 @@ from tests.retirement.pool import BOOT
 from tests.retirement.test_crashes import Killed, at_each_of
 
 TERMINATE = "TerminateInstanceInAutoScalingGroup"
-BEGINNING = ["state", "state", "status", "state", "EnterStandby", "status"]
-SURGE = [*BEGINNING]
-UNDOING = [*BEGINNING]
-SECOND_TRY = [*BEGINNING]
-REBOOT = []
-LOST_REBOOTS = []
+SURGE = [
+    *("state", "state", "status"),  # the ConfigMap, the wait and the record
+    *("state", "EnterStandby", "status"),
+    *("state", "patch"),  # the replacement, and its shield
+    *("state", "patch", "status"),  # the workloads and the cordon
+    *("eviction", "status"),
+    *("status", TERMINATE, "status"),
+    *("patch", "patch"),  # the shields come off
+    *("CompleteLifecycleAction", "delete", "state"),
+]
+UNDOING = ["status", "state", "ExitStandby", "patch", "state"]
+SECOND_TRY = ["state", "state", TERMINATE, "state"]
+REBOOT = ["status", "state", "state", "RebootInstances", "status", "status"]
+LOST_REBOOTS = [("killed after", 2), ("killed before", 3)]
 
 
 class Saboteur:
@@ -60,7 +68,7 @@ class Saboteur:
         pytest.fail(f"it did not get there, after {self.writes}: {self._pool.notes()}")
 
     def check(self, writes):
-        assert self.struck if self._fault else self.writes == writes, self.writes
+        assert self.struck if self._fault else self.writes == writes, " ".join(self.writes)
 
 
 @pytest.fixture
@@ -99,8 +107,10 @@ def test_a_cancel_leaves_nothing_in_standby(pool, fault, nth):
     saboteur.run_until(lambda: not pool.awaited() and pool.first.untouched)
     assert pool.state_of(pool.first) == "InService"
     assert pool.group.desired == 2
-    assert any("is one larger" in each for each in pool.history("retirement-cancelled"))
     saboteur.check(UNDOING)
+    # A killed leader loses what it has not saved of the history.
+    is_told = any("is one larger" in each for each in pool.history("retirement-cancelled"))
+    assert is_told or nth == len(UNDOING) - 1
 
 
 @at_each_of(SECOND_TRY)

@@ -131,11 +131,10 @@ class WaitWriter:
     def reboot(self, it: Retirement) -> None:
         """A second call would reboot again, so one that may have landed counts as made."""
         now = it.at.now
-        self._change(lambda waits: waits.with_reboot(it.instance_id, now, now))
         try:
-            self._ec2.reboot(it.instance_id)
-        except Unavailable:
-            return
+            self._change(lambda waits: waits.with_reboot(it.instance_id, now, now))
+            with suppress(Unavailable):
+                self._ec2.reboot(it.instance_id)
         except (ApiError, WriteRefused):
             self._change(lambda waits: waits.with_reboot(it.instance_id, None, now))
             raise

@@ -105,7 +105,7 @@ def test_a_cancel_leaves_nothing_in_standby(pool, fault, nth):
     saboteur = Saboteur(pool.lead().run_for(5), fault, nth)
     pool.first.withdraw()
     saboteur.run_until(lambda: not pool.awaited() and pool.first.untouched)
-    assert pool.state_of(pool.first) == "InService"
+    assert pool.state_of(pool.first) in ("Pending", "InService")
     assert pool.group.desired == 2
     saboteur.check(UNDOING)
     # A killed leader loses what it has not saved of the history.

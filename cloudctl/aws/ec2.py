@@ -14,7 +14,7 @@ from cloudctl.aws.pages import pages
 from cloudctl.aws.service_model import ACTIONS
 from cloudctl.aws.session import AwsSession
 from cloudctl.model.errors import ApiError, Invalid, Unavailable
-from cloudctl.model.instance import Health, Instance, Kind, ScheduledEvent, Volume
+from cloudctl.model.instance import Ec2Record, Health, Instance, Kind, ScheduledEvent, Volume
 from cloudctl.model.text import printable
 from cloudctl.runtime.backoff import retry_transient
 from cloudctl.runtime.clock import Clock
@@ -35,6 +35,11 @@ RESOURCE_TYPES: dict[Kind, str] = {
     "instance": "instance",
     "volume": "volume",
     "networkInterface": "network-interface",
+}
+DESCRIBE: dict[Kind, str] = {
+    "instance": "DescribeInstances",
+    "volume": "DescribeVolumes",
+    "networkInterface": "DescribeNetworkInterfaces",
 }
 LIVE_STATES = ("pending", "running", "stopping", "stopped")
 MAINTENANCE = (
@@ -145,9 +150,21 @@ class Ec2:
     def attachment_tags(self, kind: Kind, instance_ids: Collection[str]) -> dict[str, dict[str, str]]:
         """Unlike DescribeTags, this tells a resource with no tags from one that EC2 does not show yet."""
         filters = [exact_filter("attachment.instance-id", instance_ids)]
-        action = "DescribeVolumes" if kind == "volume" else "DescribeNetworkInterfaces"
-        listed = self._list(action, Filters=filters, IncludeManagedResources=True)
-        return {each.id: each.tags for each in listed} if kind == "volume" else dict(listed)
+        listed = self._list(DESCRIBE[kind], Filters=filters, IncludeManagedResources=True)
+        return {each.id: each.tags for each in listed}
+
+    def search(self, kind: Kind, field: str, values: Collection[str]) -> Iterator[Ec2Record]:
+        """Page by page, since any number can match. Absence from the answer proves nothing."""
+        filters = [exact_filter(field, values)]
+        for item in self._list(DESCRIBE[kind], Filters=filters, IncludeManagedResources=True, MaxResults=1000):
+            for record in item if kind == "instance" else (item,):
+                if kind == "instance" and not record.state:
+                    raise unreadable(record)
+                yield record
+
+    def records(self, kind: Kind, ids: Collection[str]) -> dict[str, Ec2Record]:
+        """Those that EC2 shows."""
+        return {each.id: each for each in self.search(kind, f"{RESOURCE_TYPES[kind]}-id", ids)}
 
     def volumes(self, ids: Collection[str]) -> dict[str, Volume]:
         """Those that EC2 shows. By filter, since among explicit IDs each unknown one would cost a call."""

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 from botocore.parsers import ResponseParserError
 from botocore.utils import parse_timestamp
 
-from cloudctl.model.instance import Instance, Interface, Volume
+from cloudctl.model.instance import Instance, Interface, ListedInterface, Volume
 from cloudctl.runtime.memory import shared
 
 _EMPTY = Element("empty")
@@ -40,6 +40,7 @@ def instance_of(item: Element) -> Instance:
         zone_id=shared(placement.findtext("availabilityZoneId", "")),
         type=shared(text("instanceType", "")),
         image=shared(text("imageId", "")),
+        purchase=shared(text("instanceLifecycle") or "on-demand"),
         launched=launched.timestamp() if (launched := _time(item, "launchTime")) else 0.0,
         tags=_tags_of(item),
         metadata_tags=_part(item, "metadataOptions").findtext("instanceMetadataTags") == "enabled",
@@ -54,17 +55,27 @@ def instance_of(item: Element) -> Instance:
 
 
 def volume_of(item: Element) -> Volume:
+    attachment = _part(_part(item, "attachmentSet"), "item")
     return Volume(
         id=_required(item, "volumeId"),
-        state=item.findtext("status", ""),
-        zone=item.findtext("availabilityZone", ""),
+        state=shared(item.findtext("status", "")),
+        zone=shared(item.findtext("availabilityZone", "")),
         size=int(item.findtext("size", 0)),
         tags=_tags_of(item),
+        type=shared(item.findtext("volumeType", "")),
+        instance_id=attachment.findtext("instanceId", ""),
+        dies_with_instance=_dies_with_instance(attachment),
     )
 
 
-def interface_tags_of(item: Element) -> tuple[str, dict[str, str]]:
-    return _required(item, "networkInterfaceId"), _tags_of(item)
+def listed_interface_of(item: Element) -> ListedInterface:
+    return ListedInterface(
+        id=_required(item, "networkInterfaceId"),
+        zone=shared(item.findtext("availabilityZone", "")),
+        tags=_tags_of(item),
+        type=shared(item.findtext("interfaceType", "")),
+        instance_id=_part(item, "attachment").findtext("instanceId", ""),
+    )
 
 
 def _interface_of(item: Element) -> Interface:

@@ -41,7 +41,7 @@ class Listing(NamedTuple):
 # Tagging reads these for the whole fleet. All other answers are small, and botocore reads them.
 LISTINGS = {
     "DescribeInstances": Listing("reservationSet", records.instances_of, is_required=True),
-    "DescribeNetworkInterfaces": Listing("networkInterfaceSet", records.interface_tags_of),
+    "DescribeNetworkInterfaces": Listing("networkInterfaceSet", records.listed_interface_of),
     "DescribeVolumes": Listing("volumeSet", records.volume_of),
 }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 from cloudctl.model.errors import ApiError
 
@@ -48,6 +48,7 @@ class Instance:
     state_reason: str = ""  # why it last stopped or ended, such as Server.SpotInstanceTermination
     is_managed: bool = False  # by a service of AWS, which alone may terminate it
     image: str = ""
+    purchase: str = "on-demand"  # or as EC2 names it, such as spot
 
     @property
     def is_ending(self) -> bool:
@@ -67,10 +68,29 @@ class Volume:
     zone: str = ""
     size: int = 0  # in GiB
     tags: Mapping[str, str] = field(default_factory=dict)
+    type: str = ""
+    instance_id: str = ""  # the first that it is attached to
+    dies_with_instance: bool = False
 
     @property
     def is_ending(self) -> bool:
         return self.state in ("deleting", "deleted")
+
+
+@dataclass(frozen=True, slots=True)
+class ListedInterface:
+    """An interface as EC2 lists it on its own. An instance's answer has its addresses, but not its tags."""
+
+    is_ending: ClassVar[bool] = False
+
+    id: str
+    zone: str = ""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    type: str = ""
+    instance_id: str = ""
+
+
+Ec2Record: TypeAlias = Instance | Volume | ListedInterface
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,8 @@ MAX_VALUE_LENGTH = 256
 
 CLUSTER_TAG_PREFIX = "kubernetes.io/cluster/"
 LEGACY_CLUSTER_TAG = "KubernetesCluster"
+CNI_CLUSTER_TAG = "cluster.k8s.amazonaws.com/name"  # the VPC CNI puts it on its interfaces
+IGNORE_TAG = "cloudctl-ignore"  # on an instance that is meant to have no Node
 MARKER_PREFIX = "cloudctl:"
 MARKER_KEY_PATTERN = MARKER_PREFIX + "[a-z0-9-]+:[0-9a-f]{12}"
 RESERVED_PREFIXES = ("aws:", "eks:", "karpenter.sh/", "karpenter.k8s.aws/", CLUSTER_TAG_PREFIX, MARKER_PREFIX)

@@ -1,7 +1,7 @@
 """What a controller would do now, for the read-only commands. Nothing is remembered, reported or written."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, Generic, NamedTuple, Protocol, runtime_checkable
 
@@ -14,6 +14,10 @@ from cloudctl.runtime.threads import in_parallel
 
 # A progress display. `with meter(title, total) as advance` shows it, and `advance(n)` counts n more as done.
 Meter = Callable[[str, int | None], AbstractContextManager[Callable[[int], None]]]
+
+
+def no_meter(title: str, total: int | None) -> AbstractContextManager[Callable[[int], None]]:
+    return nullcontext(lambda done: None)
 
 
 class PreviewKeys(NamedTuple):

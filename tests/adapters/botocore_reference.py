@@ -5,7 +5,7 @@ from functools import cache
 import botocore.session
 from botocore.parsers import create_parser
 
-from cloudctl.model.instance import Instance, Interface, Volume
+from cloudctl.model.instance import Instance, Interface, ListedInterface, Volume
 
 
 @cache
@@ -43,6 +43,7 @@ def _instance(answer):
         zone_id=placement.get("AvailabilityZoneId", ""),
         type=answer.get("InstanceType", ""),
         image=answer.get("ImageId", ""),
+        purchase=answer.get("InstanceLifecycle") or "on-demand",
         is_managed=answer.get("Operator", {}).get("Managed", False),
         launched=answer["LaunchTime"].timestamp() if "LaunchTime" in answer else 0.0,
         tags=_tags(answer.get("Tags")),
@@ -77,15 +78,31 @@ def _interface(answer):
 
 
 def _volume(answer):
-    state, zone = answer.get("State", ""), answer.get("AvailabilityZone", "")
-    return Volume(answer["VolumeId"], state, zone, answer.get("Size", 0), _tags(answer.get("Tags")))
+    attachment = (answer.get("Attachments") or [{}])[0]
+    return Volume(
+        id=answer["VolumeId"],
+        state=answer.get("State", ""),
+        zone=answer.get("AvailabilityZone", ""),
+        size=answer.get("Size", 0),
+        tags=_tags(answer.get("Tags")),
+        type=answer.get("VolumeType", ""),
+        instance_id=attachment.get("InstanceId", ""),
+        dies_with_instance=attachment.get("DeleteOnTermination", False),
+    )
+
+
+def _listed_interface(answer):
+    return ListedInterface(
+        id=answer["NetworkInterfaceId"],
+        zone=answer.get("AvailabilityZone", ""),
+        tags=_tags(answer.get("TagSet")),
+        type=answer.get("InterfaceType", ""),
+        instance_id=answer.get("Attachment", {}).get("InstanceId", ""),
+    )
 
 
 READERS = {
     "DescribeInstances": ("Reservations", lambda each: list(map(_instance, each["Instances"]))),
-    "DescribeNetworkInterfaces": (
-        "NetworkInterfaces",
-        lambda each: (each["NetworkInterfaceId"], _tags(each.get("TagSet"))),
-    ),
+    "DescribeNetworkInterfaces": ("NetworkInterfaces", _listed_interface),
     "DescribeVolumes": ("Volumes", _volume),
 }

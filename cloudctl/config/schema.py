@@ -4,14 +4,16 @@ A controller's own section is in its folder, in `settings.py`.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cloudctl.config import values
 from cloudctl.config.problems import ConfigProblem
 from cloudctl.config.section import MINUTE, Section
+from cloudctl.config.tables import Tables, table_problems
 from cloudctl.controllers.initialization.settings import InitializationConfig
 from cloudctl.controllers.interruptions.settings import InterruptionsConfig
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
@@ -168,6 +170,11 @@ class Config(Section):
         "May be `0s`.",
     )
     aws: AwsConfig = Field(default_factory=AwsConfig, description="How AWS is reached.")
+    tables: Tables = Field(
+        default={},
+        description="What rules look values up in: each table's rows by key, and each row's cells by column. "
+        "`cloudctl table` makes one from a CSV.",
+    )
     tagging: TaggingConfig = Field(default_factory=TaggingConfig, description="Tags on the Nodes' instances.")
     volume_tagging: VolumeTaggingConfig = Field(
         default_factory=VolumeTaggingConfig, description="Tags on the EBS volumes of PersistentVolumes."
@@ -203,17 +210,32 @@ class Config(Section):
         }
         return {name: _parse_selector(text) for name, text in texts.items() if text.strip()}
 
-    def reloadable_sections(self) -> dict[str, Section]:
-        return {name: value for name, value in self if isinstance(value, Section) and value.reloadable}
+    def reloadable_sections(self) -> dict[str, object]:
+        sections = {name: value for name, value in self if isinstance(value, Section) and value.reloadable}
+        return {"tables": self.tables, **sections}
+
+    def _taggers(self) -> dict[str, TaggingConfig | VolumeTaggingConfig]:
+        return {"tagging": self.tagging, "volumeTagging": self.volume_tagging}
+
+    @model_validator(mode="after")
+    def _share_tables(self) -> Self:
+        for section in self._taggers().values():
+            section.take_tables(self.tables)
+        return self
 
     def _doubts(self) -> Iterator[ConfigProblem]:
         if self.cluster_name or self.cluster_name_from_instance:
             return
-        for name, section in (("tagging", self.tagging), ("volumeTagging", self.volume_tagging)):
+        for name, section in self._taggers().items():
             for path in section.rule_set.paths_using("cluster"):
                 yield ConfigProblem((name, *path), "{cluster} yields nothing. Set clusterName")
 
     def _conflicts(self) -> Iterator[ConfigProblem]:
+        yield from table_problems(self.tables)
+        for name, section in self._taggers().items():
+            yield from (
+                replace(each, path=(name, *each.path)) for each in section.lookup_problems(self.tables)
+            )
         has_cluster_name = self.cluster_name or self.cluster_name_from_instance
         if self.interruptions.enabled and not has_cluster_name:
             yield ConfigProblem(

@@ -314,6 +314,11 @@ StaticTagKey = Annotated[TagKey, AfterValidator(_unreserved_or_from_flag), _OWN_
 TagValue = Annotated[
     str, _checked(tag_rules.value_problem), described("string", "value", maxLength=tag_rules.MAX_VALUE_LENGTH)
 ]
+TableText = Annotated[
+    TagValue,
+    _checked(lambda text: None if text.strip() else "a name or a key cannot be empty"),
+    described("string", "text", minLength=1, maxLength=tag_rules.MAX_VALUE_LENGTH),
+]
 LabelKey = Annotated[str, _checked(label_rules.label_key_problem), described("string", "label", minLength=1)]
 OptionalLabelKey = Annotated[str, _checked(lambda text: text and label_rules.label_key_problem(text))]
 MappedLabelKey = Annotated[LabelKey, _checked(label_rules.protected_label_problem)]

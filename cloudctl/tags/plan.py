@@ -8,7 +8,7 @@ from cloudctl.kube.events import Subject
 from cloudctl.model.errors import ApiError
 from cloudctl.tags.recent_writes import LastWrite
 from cloudctl.tags.resource_plan import Refusals, ResourcePlan, TagProblem
-from cloudctl.tags.rules import WantedTag
+from cloudctl.tags.rules import Computed, UnknownValue, WantedTag
 
 T = TypeVar("T")
 
@@ -38,18 +38,31 @@ class MergedTags(NamedTuple):
     wanted: Mapping[str, WantedTag] = {}
     # They disagree on these keys, which are therefore neither written nor removed.
     disputed: frozenset[str] = frozenset()
+    # As in `Computed`.
+    yielding: frozenset[str] = frozenset()
+    unknown: Mapping[str, UnknownValue] = {}
 
     @classmethod
-    def of(cls, asked: Sequence[Mapping[str, WantedTag]], undecided: frozenset[str]) -> "MergedTags":
-        first, *others = asked
+    def of(cls, asked: Sequence[Computed], undecided: frozenset[str]) -> "MergedTags":
+        first, *others = (each.wanted for each in asked)
         if not others and not undecided:
-            return cls(first)
+            return cls(first, frozenset(), asked[0].yielding, asked[0].unknown)
         agreed = {
             key: tag
             for key, tag in first.items()
             if key not in undecided and all(key in each and each[key].value == tag.value for each in others)
         }
-        return cls(agreed, frozenset().union(*asked).difference(agreed, undecided))
+        return cls(
+            agreed,
+            frozenset(first).union(*others).difference(agreed, undecided),
+            frozenset(agreed).intersection(*(each.yielding for each in asked)),
+            # An Event goes to every owner, so it must not show one tenant's value to another.
+            {
+                key: miss
+                for key, miss in asked[0].unknown.items()
+                if key not in undecided and all(each.unknown.get(key) == miss for each in asked)
+            },
+        )
 
     @property
     def values(self) -> dict[str, str]:
@@ -90,9 +103,9 @@ def undecided_problems(keys: frozenset[str]) -> list[TagProblem]:
     return [TagProblem("TagNotWritten", message)] if keys else []
 
 
-def grouped_by_tags(asked: Iterable[tuple[T, Mapping[str, WantedTag]]]) -> list[T]:
+def grouped_by_tags(asked: Iterable[tuple[T, Computed]]) -> list[T]:
     """Only resources that get the same tags can share a call, so they are queued side by side."""
     groups: dict[frozenset[tuple[str, str]], list[T]] = {}
-    for item, wanted in asked:
+    for item, (wanted, *_) in asked:
         groups.setdefault(frozenset((key, tag.value) for key, tag in wanted.items()), []).append(item)
     return [item for group in groups.values() for item in group]

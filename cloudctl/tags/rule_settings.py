@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from cloudctl.config import values
 from cloudctl.config.problems import ConfigProblem, KeyPath, closest, excerpt, quoted
 from cloudctl.config.section import Section
+from cloudctl.config.tables import Rows, columns_of, folded
 from cloudctl.model import tag_rules
 from cloudctl.tags.templates import MAX_TEMPLATE_LENGTH, Template, TemplateField, parse_template
 
@@ -26,6 +27,11 @@ TemplateText = Annotated[
 ]
 
 
+class Lookup(Section):
+    table: values.TableText = Field(description="The name of one of `tables`.")
+    column: values.TableText = Field(description="The column that holds the result.")
+
+
 class ComputedValue(Section):
     sources: TemplateText | tuple[TemplateText, ...] = Field(
         alias="from", description="A template, or a list of them. The first that yields a value is taken."
@@ -34,7 +40,16 @@ class ComputedValue(Section):
     map: dict[values.TagValue, values.TagValue] | None = Field(
         default=None, description="Replaces that value. One that is not listed yields nothing."
     )
-    default: TemplateText | None = Field(default=None, description="Is used if nothing was yielded.")
+    lookup: Lookup | None = Field(
+        default=None, description="Replaces that value with a cell of its row, in place of `map`."
+    )
+    default: TemplateText | None = Field(
+        default=None,
+        description="Is used if nothing was yielded. It only fills a gap, or replaces a value of ours.",
+    )
+    overwrite: bool = Field(
+        default=True, description="If false, any value only fills a gap, or replaces a value of ours."
+    )
 
     @property
     def source_texts(self) -> tuple[str, ...]:
@@ -46,13 +61,16 @@ class ComputedValue(Section):
     def _conflicts(self) -> Iterator[ConfigProblem]:
         if not self.source_texts:
             yield ConfigProblem(("from",), "the list is empty. Name at least one template")
+        if self.lookup and self.map is not None:
+            yield ConfigProblem(("lookup",), "a value takes map or lookup, not both. Remove one")
 
 
 class Rule(Section):
     known_fields: ClassVar[KnownFields] = COMMON_FIELDS
 
     tags: dict[values.MappedTagKey, TemplateText | ComputedValue] = Field(
-        description="Each key's value: a template, or `from` with optionally `case`, `map` and `default`."
+        description="Each key's value: a template, or `from` with optionally `case`, `map` or `lookup`, "
+        "`default` and `overwrite`."
     )
 
     def templates(self) -> Iterator[tuple[str, KeyPath, Template]]:
@@ -107,9 +125,9 @@ def _field_fix(field: TemplateField, known: KnownFields) -> str:
     return f"The fields are {', '.join(forms.values())}"
 
 
-def _reference_fix(named: str, wanted_keys: Collection[str]) -> str:
-    likely = closest(named, wanted_keys)
-    return f"Did you mean {excerpt(likely)}?" if likely else "Add it to a rule"
+def _name_fix(named: str, names: Collection[str], otherwise: str) -> str:
+    likely = closest(named, names)
+    return f"Did you mean {excerpt(likely)}?" if likely else otherwise
 
 
 def fields_of(rules: Sequence[Rule]) -> Iterator[tuple[str, KeyPath, TemplateField]]:
@@ -131,7 +149,8 @@ def reference_problems(
         unknown = (named for _, _, named in uses if named not in wanted_keys)
         for named in islice(unknown, _MISTAKES_PER_TEMPLATE):
             text = f"{quoted(named)} is not a tag that this section writes"
-            yield ConfigProblem(path, text, find_fix=partial(_reference_fix, named, wanted_keys))
+            fix = partial(_name_fix, named, wanted_keys, "Add it to a rule")
+            yield ConfigProblem(path, text, find_fix=fix)
     paths = {(key, named): path for key, path, named in chain(other_inputs, inputs) if named in wanted_keys}
     order: TopologicalSorter[str] = TopologicalSorter()
     for key, named in paths:
@@ -145,6 +164,26 @@ def reference_problems(
         yield ConfigProblem(
             path, f"this loops: {excerpt(loop[0])} comes from {steps}. Remove one of these steps"
         )
+
+
+def lookups_of(rules: Sequence[Rule]) -> Iterator[tuple[KeyPath, Lookup]]:
+    """Each with its path within the section."""
+    for number, rule in enumerate(rules):
+        for key, value in rule.tags.items():
+            if not isinstance(value, str) and value.lookup:
+                yield ("rules", number, "tags", key, "lookup"), value.lookup
+
+
+def lookup_problems(rules: Sequence[Rule], tables: Mapping[str, Rows]) -> Iterator[ConfigProblem]:
+    columns = {name: {folded(each): each for each in columns_of(rows)} for name, rows in tables.items()}
+    for path, lookup in lookups_of(rules):
+        if lookup.table not in tables:
+            fix = partial(_name_fix, lookup.table, tables, "Make it with cloudctl table")
+            yield ConfigProblem((*path, "table"), f"tables has no {quoted(lookup.table)}", find_fix=fix)
+        elif folded(lookup.column) not in columns[lookup.table]:
+            text = f"no row of {quoted(lookup.table)} has the column {quoted(lookup.column)}"
+            fix = partial(_name_fix, lookup.column, columns[lookup.table].values(), "Add it to the table")
+            yield ConfigProblem((*path, "column"), text, find_fix=fix)
 
 
 def too_many_keys(wanted_keys: Collection[str], named_by: str) -> ConfigProblem | None:

@@ -30,7 +30,7 @@ from cloudctl.runtime.worker import Outcome
 from cloudctl.tags.audit import Audit, Auditable
 from cloudctl.tags.decisions import decisions_of
 from cloudctl.tags.engine import BATCHING, TagEngine, to_apply
-from cloudctl.tags.plan import MergedTags, TagPlan
+from cloudctl.tags.plan import TagPlan
 from cloudctl.tags.writer import WriteResults
 
 
@@ -168,9 +168,7 @@ def _asks_for(node: Node | None, at: Snapshot) -> object:
     if node is None or isinstance(named := at.scope.instance_of(node), Skip):
         return node and named
     settings = at.config.tagging
-    wanted = [
-        MergedTags(wanted_tags(node, named, kind, at.scope, settings)).values for kind in settings.resources
-    ]
+    wanted = [wanted_tags(node, named, kind, at.scope, settings).effect for kind in settings.resources]
     return named, wanted, [node.labels.get(label) for label in settings.to_labels.values()]
 
 

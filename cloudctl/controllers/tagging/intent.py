@@ -9,7 +9,7 @@ from cloudctl.model.node import Node
 from cloudctl.model.provider_id import ProviderId, Skip
 from cloudctl.model.scope import IGNORED, Scope
 from cloudctl.tags.plan import MergedTags
-from cloudctl.tags.rules import RuleInputs, WantedTag
+from cloudctl.tags.rules import Computed, RuleInputs, WantedTag
 from cloudctl.tags.templates import TemplateField
 
 DISABLED = Skip("disabled", "tagging is not enabled")
@@ -35,9 +35,7 @@ def idle_reason(settings: TaggingConfig) -> Skip | None:
     return None if has_tags or settings.to_labels or settings.remove_all else NOTHING_CONFIGURED
 
 
-def wanted_tags(
-    node: Node, named: ProviderId, kind: Kind, scope: Scope, settings: TaggingConfig
-) -> Mapping[str, WantedTag]:
+def wanted_tags(node: Node, named: ProviderId, kind: Kind, scope: Scope, settings: TaggingConfig) -> Computed:
     plain = dict(settings.static_tags)
     for source, values, mapping in (
         ("label", node.labels, settings.from_labels),
@@ -49,7 +47,7 @@ def wanted_tags(
             if name in values
         )
     if not settings.rules:
-        return plain
+        return Computed.of(plain)
     applying = tuple(
         number
         for number, rule in enumerate(settings.rules)
@@ -57,6 +55,16 @@ def wanted_tags(
     )
     fields = tuple(_value_of(each, node, named, scope) for each in settings.rule_set.fields)
     return settings.rule_set.evaluate(RuleInputs(applying, fields, tuple(plain.items())))
+
+
+def tags_without_node(kind: Kind, zone: str, scope: Scope, settings: TaggingConfig) -> Computed:
+    """A rule with a selector needs a Node, even if the selector only excludes."""
+    applying = [
+        number
+        for number, rule in enumerate(settings.rules)
+        if kind in (rule.resources or [kind]) and not rule.selector.requirements
+    ]
+    return settings.rule_set.without_owner(applying, scope, zone, settings.static_tags)
 
 
 def _value_of(field: TemplateField, node: Node, named: ProviderId, scope: Scope) -> str:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 
 from cloudctl.config import values
 from cloudctl.config.problems import ConfigProblem, KeyPath
-from cloudctl.config.section import MINUTE, ControllerSection
+from cloudctl.config.section import MINUTE
 from cloudctl.controllers.tagging import mapping_rules
 from cloudctl.model.instance import Kind
 from cloudctl.model.label_rules import annotation_key_problem, label_key_problem
@@ -21,7 +21,8 @@ from cloudctl.tags.rule_settings import (
     reference_problems,
     too_many_keys,
 )
-from cloudctl.tags.rules import RuleSet, WantedTag
+from cloudctl.tags.rules import WantedTag
+from cloudctl.tags.section import TaggerSection
 
 Kinds = Annotated[tuple[Kind, ...], AfterValidator(values.distinct_and_not_empty)]
 
@@ -47,8 +48,7 @@ class NodeRule(Rule):
         return Selector.parse(self.node_selector)
 
 
-class TaggingConfig(ControllerSection):
-    reloadable = True
+class TaggingConfig(TaggerSection):
     starts_on_reload = True
 
     enabled: bool = Field(default=True, description="Keep tags on the instances of the selected Nodes.")
@@ -97,10 +97,6 @@ class TaggingConfig(ControllerSection):
         """Every tag key that this config can write."""
         ruled = (key for rule in self.rules for key in rule.tags)
         return frozenset((*self.tags, *self.from_labels.values(), *self.from_annotations.values(), *ruled))
-
-    @cached_property
-    def rule_set(self) -> RuleSet:
-        return RuleSet(self.rules)
 
     @cached_property
     def static_tags(self) -> dict[str, WantedTag]:

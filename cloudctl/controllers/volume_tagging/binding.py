@@ -1,6 +1,5 @@
 """Which volumes are ours to tag, and what their claims ask for. Pure, but for reading the caches."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from cloudctl.controllers.volume_tagging.settings import VolumeTaggingConfig
@@ -9,7 +8,7 @@ from cloudctl.model.node import IGNORE_ANNOTATION
 from cloudctl.model.provider_id import Skip
 from cloudctl.model.scope import Scope
 from cloudctl.model.storage import Claim, Namespace, PersistentVolume
-from cloudctl.tags.rules import RuleInputs, WantedTag
+from cloudctl.tags.rules import Computed, RuleInputs
 from cloudctl.tags.templates import TemplateField
 
 DISABLED = Skip("disabled", "volumeTagging is not enabled")
@@ -47,10 +46,18 @@ def binding_of(volume: PersistentVolume, storage: Storage, region: str) -> Bindi
     return Binding(volume_id, volume, claim, namespace) if namespace else NO_NAMESPACE
 
 
-def wanted_tags(
-    binding: Binding, zone: str, scope: Scope, settings: VolumeTaggingConfig
-) -> Mapping[str, WantedTag]:
+def wanted_tags(binding: Binding, zone: str, scope: Scope, settings: VolumeTaggingConfig) -> Computed:
     return settings.rule_set.evaluate(inputs_of(binding, zone, scope, settings))
+
+
+def tags_without_claim(zone: str, scope: Scope, settings: VolumeTaggingConfig) -> Computed:
+    """A rule with a selector needs a claim, even if the selector only excludes."""
+    applying = [
+        number
+        for number, rule in enumerate(settings.rules)
+        if not any(each.requirements for each in rule.selectors)
+    ]
+    return settings.rule_set.without_owner(applying, scope, zone)
 
 
 def inputs_of(binding: Binding, zone: str, scope: Scope, settings: VolumeTaggingConfig) -> RuleInputs:

@@ -8,11 +8,11 @@ from pydantic import Field
 
 from cloudctl.config import values
 from cloudctl.config.problems import ConfigProblem
-from cloudctl.config.section import MINUTE, ControllerSection
+from cloudctl.config.section import MINUTE
 from cloudctl.model.label_rules import annotation_key_problem, label_key_problem
 from cloudctl.model.selector import Selector
 from cloudctl.tags.rule_settings import COMMON_FIELDS, KnownFields, Rule, reference_problems, too_many_keys
-from cloudctl.tags.rules import RuleSet
+from cloudctl.tags.section import TaggerSection
 
 
 class VolumeRule(Rule):
@@ -35,9 +35,7 @@ class VolumeRule(Rule):
         return Selector.parse(self.namespace_selector), Selector.parse(self.claim_selector)
 
 
-class VolumeTaggingConfig(ControllerSection):
-    reloadable = True
-
+class VolumeTaggingConfig(TaggerSection):
     enabled: bool = Field(
         default=False,
         description="Keep tags on the EBS volumes of bound PersistentVolumes. A reload cannot switch it on.",
@@ -63,10 +61,6 @@ class VolumeTaggingConfig(ControllerSection):
     def wanted_keys(self) -> frozenset[str]:
         """Every tag key that this config can write."""
         return frozenset(key for rule in self.rules for key in rule.tags)
-
-    @cached_property
-    def rule_set(self) -> RuleSet:
-        return RuleSet(self.rules)
 
     def _conflicts(self) -> Iterator[ConfigProblem]:
         if too_many := too_many_keys(self.wanted_keys, "the rules"):

@@ -49,6 +49,10 @@ class BilledResource:
         return host is not None and self.kind != "instance" and self.id not in host.own_attachments(self.kind)
 
     @property
+    def could_have_claim(self) -> bool:
+        return self.kind == "volume" and bool(self.claim or not self.host or self.outlives_instance)
+
+    @property
     def has_claim(self) -> bool:
         return self.claim.startswith("pvc/")
 

@@ -7,9 +7,11 @@ import msgspec
 from cloudctl.kube.decoding import Wire
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.metadata import ObjectMeta, seconds
+from cloudctl.kube.transport import Transport
 from cloudctl.model.node import IGNORE_ANNOTATION, Node, is_true
 from cloudctl.model.storage import CLASS_ANNOTATION, Claim, Namespace, PersistentVolume
 from cloudctl.runtime.cache import Cache
+from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.informer import Informer
 from cloudctl.runtime.memory import shared
 
@@ -158,6 +160,14 @@ class Storage(NamedTuple):
             informers.of("/api/v1/persistentvolumeclaims", WireClaim, Cache),
             informers.of("/api/v1/namespaces", _WireNamespace, Cache),
         )
+
+    @classmethod
+    def listed_now(cls, transport: Transport, clock: Clock) -> "Storage":
+        """With no Namespaces and no watch, for a reader that looks only now and then."""
+        storage = cls.of(Informers(transport, clock))
+        storage.volumes.relist()
+        storage.claims.relist()
+        return storage
 
     def subject(self, volume: PersistentVolume) -> str:
         """People know a volume by its claim, so decisions are about that if it has one."""

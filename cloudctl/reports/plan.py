@@ -70,7 +70,12 @@ def as_entry(decision: Decision) -> dict[str, Any]:
 
 
 def subject_of(decision: Decision) -> str:
-    return decision.about or f"{decision.details.get('instanceId')} (no Node)"
+    if decision.about:
+        return decision.about
+    details = decision.details
+    if "volumeId" in details:
+        return f"{details['volumeId']} (no claim)"
+    return f"{details.get('instanceId') or details.get('networkInterfaceId')} (no Node)"
 
 
 def group_changes(decisions: Iterable[Decision]) -> list[DecisionGroup]:

@@ -11,6 +11,12 @@ from cloudctl.tags.resource_plan import ResourcePlan
 from cloudctl.tags.rules import WantedTag
 
 
+def id_field(resource_id: str) -> dict[str, str]:
+    """How logs and JSON name the resource."""
+    fields = {"vol": "volumeId", "eni": "networkInterfaceId"}
+    return {fields.get(resource_id.partition("-")[0], "instanceId"): resource_id}
+
+
 def decisions_of(
     plan: TagPlan, subjects: Sequence[str], ids: Mapping[str, str], pointer: str
 ) -> list[Decision]:

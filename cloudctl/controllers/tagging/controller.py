@@ -1,4 +1,7 @@
-"""Keyed by instance ID, so that untagging is the ordinary plan for an instance with no Node."""
+"""Keyed by instance ID, so that untagging is the ordinary plan for an instance with no Node.
+
+An orphan that is a volume or an interface is keyed by its own ID.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
@@ -9,6 +12,7 @@ from cloudctl.controllers.tagging.intent import idle_reason, wanted_tags
 from cloudctl.controllers.tagging.labels import write_labels
 from cloudctl.controllers.tagging.memory import TaggingMemory
 from cloudctl.controllers.tagging.metrics import TaggingMetrics
+from cloudctl.controllers.tagging.orphans import OrphanFacts, OrphanReader, plan_orphans, purpose_of
 from cloudctl.controllers.tagging.plan import plan
 from cloudctl.controllers.tagging.reader import TagReader, TagsRead
 from cloudctl.kube.informers import Informers
@@ -28,19 +32,20 @@ from cloudctl.runtime.sources import Source, Wake, Watch
 from cloudctl.runtime.threads import chunks
 from cloudctl.runtime.worker import Outcome
 from cloudctl.tags.audit import Audit, Auditable
-from cloudctl.tags.decisions import decisions_of
+from cloudctl.tags.decisions import decisions_of, id_field
 from cloudctl.tags.engine import BATCHING, TagEngine, to_apply
 from cloudctl.tags.plan import TagPlan
 from cloudctl.tags.writer import WriteResults
 
 
-class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Auditable):
+class TaggingController(Controller[tuple[TagsRead, OrphanFacts], TagPlan | Skip], Previewable, Auditable):
     batching = BATCHING._replace(bulk_size=PARALLEL_READS * MAX_IDS_PER_READ)
 
     def __init__(
         self,
         informers: Informers,
         reader: TagReader,
+        orphans: OrphanReader,
         engine: TagEngine,
         memory: TaggingMemory,
         node_api: NodeApi,
@@ -51,6 +56,7 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Audit
         self._informer = informers.nodes
         self._nodes = informers.node_cache
         self.reader = reader
+        self._orphans = orphans
         self._engine = engine
         self._memory = memory
         self._node_api = node_api
@@ -81,16 +87,20 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Audit
             if is_deleted or self._nodes.claiming(instance_id):
                 yield Wake(instance_id, Priority.NEW if is_new else Priority.LIVE)
 
-    def observe(self, keys: list[str], at: Snapshot) -> TagsRead:
-        return self.reader.read(keys, at)
+    def observe(self, keys: list[str], at: Snapshot) -> tuple[TagsRead, OrphanFacts]:
+        orphans = {key for key in keys if self._orphans.takes(key, at)}
+        of_nodes = self.reader.read((key for key in keys if key not in orphans), at)
+        return of_nodes, self._orphans.read(sorted(orphans), at)
 
-    def plan(self, seen: TagsRead, at: Snapshot) -> dict[str, TagPlan | Skip]:
-        return {
+    def plan(self, seen: tuple[TagsRead, OrphanFacts], at: Snapshot) -> dict[str, TagPlan | Skip]:
+        read, orphans = seen
+        of_nodes = {
             key: intent
             if isinstance(intent, Skip)
-            else plan(intent, seen.facts[key], seen.markers, seen.history, at)
-            for key, intent in seen.intents.items()
+            else plan(intent, read.facts[key], read.markers, read.history, at)
+            for key, intent in read.intents.items()
         }
+        return {**of_nodes, **plan_orphans(orphans, at)}
 
     def record(
         self, keys: list[str], plans: Mapping[str, TagPlan | Skip], at: Snapshot
@@ -116,7 +126,7 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Audit
         return at.config.tagging.enabled
 
     def is_idle(self, at: Snapshot) -> bool:
-        return idle_reason(at.config.tagging) is not None
+        return idle_reason(at.config.tagging) is not None and not purpose_of(at.config)
 
     def caches_are_current(self) -> bool:
         return not self._informer.problem
@@ -125,16 +135,17 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Audit
         return self.reader.node_instances(at)
 
     def search_for_markers(self, at: Snapshot) -> None:
-        self.reader.search_for_markers(at)
+        if not idle_reason(at.config.tagging):
+            self.reader.search_for_markers(at)
 
     def orphans(self, accounted_for: Collection[str], at: Snapshot) -> list[str]:
-        return self.reader.orphans(accounted_for, at)
+        search = self._orphans.search if purpose_of(at.config) else self.reader.orphans
+        return search(accounted_for, at)
 
     def keys_to_preview(self, at: Snapshot) -> PreviewKeys:
         # `explain` works without credentials. The read that follows then fails too, and its plan says so.
         with suppress(*[Unauthenticated] if at.only_about else ()):
-            if not self.is_idle(at):
-                self.search_for_markers(at)
+            self.search_for_markers(at)
         nodes = [node for node in self._nodes.all() if at.only_about in (None, node.name)]
         instance_ids = dict.fromkeys(named.instance_id for _, named in at.scope.covered(nodes))
         return PreviewKeys(
@@ -145,7 +156,7 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Audit
         )
 
     def _orphans_to_preview(self, plans: Mapping[str, TagPlan | Skip], at: Snapshot) -> list[list[str]]:
-        """The instances that have no Node, which the daemon finds by an audit."""
+        """What has no Node, which the daemon finds by an audit."""
         seen = {
             each.resource.id
             for plan in plans.values()
@@ -160,7 +171,7 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Audit
         if isinstance(plan, Skip):
             return [Decision(name, plan.reason, skipped=True) for name in names or [""]]
         names = names or [plan.left_for]
-        return decisions_of(plan, names, {"instanceId": key}, "its instance is shown under Node")
+        return decisions_of(plan, names, id_field(key), "its instance is shown under Node")
 
 
 def _asks_for(node: Node | None, at: Snapshot) -> object:

@@ -78,6 +78,11 @@ class TaggingConfig(TaggerSection):
         description="Take cloudctl's tags off a running or stopped instance once no Node names it. Off, "
         "because such an instance still costs money.",
     )
+    fill_orphans: bool = Field(
+        default=False,
+        description="Give what the cluster pays for, but has no Node or claim, the values that need neither. "
+        "Only absent keys are written. It needs a cluster name.",
+    )
     remove_all: bool = Field(
         default=False,
         description="With no tags, mappings or rules, remove every tag that this installation wrote. "
@@ -97,6 +102,10 @@ class TaggingConfig(TaggerSection):
         """Every tag key that this config can write."""
         ruled = (key for rule in self.rules for key in rule.tags)
         return frozenset((*self.tags, *self.from_labels.values(), *self.from_annotations.values(), *ruled))
+
+    @cached_property
+    def removes_all(self) -> bool:
+        return self.remove_all and not self.wanted_keys
 
     @cached_property
     def static_tags(self) -> dict[str, WantedTag]:
@@ -120,6 +129,8 @@ class TaggingConfig(TaggerSection):
         if too_many := too_many_keys(self.wanted_keys, "rules, tags, fromLabels and fromAnnotations"):
             yield too_many
             return
+        if self.fill_orphans and self.untag_on_node_delete:
+            yield ConfigProblem(("fillOrphans",), "it would tag what untagOnNodeDelete untags. Choose one")
         yield from mapping_rules.shared_targets(
             {"fromLabels": self.from_labels, "fromAnnotations": self.from_annotations}
         )
@@ -136,6 +147,8 @@ class TaggingConfig(TaggerSection):
         yield from reference_problems(self.rules, self.wanted_keys, through_labels)
 
     def _doubts(self) -> Iterator[ConfigProblem]:
+        if self.remove_all and self.wanted_keys:
+            yield ConfigProblem(("removeAll",), "it does nothing while there are tags, mappings or rules")
         for number, rule in enumerate(self.rules):
             if unlisted := [kind for kind in rule.resources or () if kind not in self.resources]:
                 text = f"{unlisted[0]} is not in tagging.resources, so it is not tagged. Add it there"

@@ -46,18 +46,13 @@ def binding_of(volume: PersistentVolume, storage: Storage, region: str) -> Bindi
     return Binding(volume_id, volume, claim, namespace) if namespace else NO_NAMESPACE
 
 
+def bindings_of(volume_id: str, storage: Storage, region: str) -> list[Binding] | Skip:
+    found = [binding_of(each, storage, region) for each in storage.volumes.cache.claiming(volume_id)]
+    return IGNORED if IGNORED in found else [each for each in found if isinstance(each, Binding)] or NOT_BOUND
+
+
 def wanted_tags(binding: Binding, zone: str, scope: Scope, settings: VolumeTaggingConfig) -> Computed:
     return settings.rule_set.evaluate(inputs_of(binding, zone, scope, settings))
-
-
-def tags_without_claim(zone: str, scope: Scope, settings: VolumeTaggingConfig) -> Computed:
-    """A rule with a selector needs a claim, even if the selector only excludes."""
-    applying = [
-        number
-        for number, rule in enumerate(settings.rules)
-        if not any(each.requirements for each in rule.selectors)
-    ]
-    return settings.rule_set.without_owner(applying, scope, zone)
 
 
 def inputs_of(binding: Binding, zone: str, scope: Scope, settings: VolumeTaggingConfig) -> RuleInputs:

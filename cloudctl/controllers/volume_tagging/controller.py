@@ -1,13 +1,14 @@
 """Keyed by volume ID, since nothing keeps two PersistentVolumes from naming one volume."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2
 from cloudctl.aws.inventory import read_in_batches
-from cloudctl.controllers.volume_tagging.binding import IGNORED, NOT_BOUND, Binding, binding_of, idle_reason
+from cloudctl.controllers.volume_tagging.binding import NOT_BOUND, Binding, binding_of, bindings_of, idle_reason
 from cloudctl.controllers.volume_tagging.plan import plan
 from cloudctl.controllers.volume_tagging.watches import StorageWatches
+from cloudctl.inventory.marked import find_marked
 from cloudctl.kube.storage import Storage
 from cloudctl.model.decision import Decision
 from cloudctl.model.errors import ApiError
@@ -25,6 +26,8 @@ from cloudctl.tags.audit import Audit, Auditable, AuditMetrics
 from cloudctl.tags.decisions import decisions_of
 from cloudctl.tags.engine import BATCHING, TagEngine, to_apply
 from cloudctl.tags.marker import VOLUMES, Markers
+from cloudctl.tags.orphan_plan import plan_removal
+from cloudctl.tags.orphans import Orphans, OrphansRead, Purpose
 from cloudctl.tags.plan import TagPlan, WriteHistory
 
 
@@ -35,6 +38,7 @@ class VolumesRead(NamedTuple):
     answers: Mapping[str, Volume | ApiError]
     markers: Markers
     history: WriteHistory
+    orphans: OrphansRead = OrphansRead()
 
 
 class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewable, Auditable):
@@ -53,6 +57,7 @@ class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewab
         self._watches = StorageWatches(storage)
         self._ec2 = ec2
         self._engine = engine
+        self._orphans = Orphans(ec2)
         self._cluster_id = cluster_id
         self._metrics = metrics
         self._clock = clock
@@ -65,30 +70,26 @@ class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewab
         return Markers.of(at.config.name, at.config.volume_tagging.adopt_from, self._cluster_id(), VOLUMES)
 
     def observe(self, keys: list[str], at: Snapshot) -> VolumesRead:
-        bindings = {key: idle_reason(at.config.volume_tagging) or self._bindings_of(key, at) for key in keys}
+        idle = idle_reason(at.config.volume_tagging)
+        bindings = {key: idle or bindings_of(key, self._storage, at.scope.region) for key in keys}
         zones = {key: each[0].volume.zone for key, each in bindings.items() if not isinstance(each, Skip)}
-        if not zones:
-            return VolumesRead(bindings, {}, Markers(""), WriteHistory())
+        orphans = self._orphans.read(_purpose(at), (key for key in keys if bindings[key] == NOT_BOUND))
+        if not zones and not orphans.found:
+            return VolumesRead(bindings, {}, Markers(""), WriteHistory(), orphans)
         markers = self.markers(at)
         found, errors = read_in_batches(self._ec2, "volumes", self._ec2.volumes, zones, MAX_FILTER_VALUES)
-        return VolumesRead(bindings, {**found, **errors}, markers, self._engine.history(zones, at))
-
-    def _bindings_of(self, volume_id: str, at: Snapshot) -> list[Binding] | Skip:
-        claimants = self._storage.volumes.cache.claiming(volume_id)
-        found = [binding_of(each, self._storage, at.scope.region) for each in claimants]
-        return (
-            IGNORED
-            if IGNORED in found
-            else [each for each in found if isinstance(each, Binding)] or NOT_BOUND
-        )
+        return VolumesRead(bindings, {**found, **errors}, markers, self._engine.history(keys, at), orphans)
 
     def plan(self, seen: VolumesRead, at: Snapshot) -> dict[str, TagPlan | Skip]:
-        return {
+        plans = {
             key: each
             if isinstance(each, Skip)
             else plan(each, seen.answers.get(key), seen.markers, seen.history, at)
             for key, each in seen.bindings.items()
         }
+        for key, each in seen.orphans.found.items():
+            plans[key] = plan_removal(each, seen.markers, seen.history, at)
+        return {**plans, **seen.orphans.unknown_plans()}
 
     def record(
         self, keys: list[str], plans: Mapping[str, TagPlan | Skip], at: Snapshot
@@ -113,6 +114,12 @@ class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewab
     def keys_in_cluster(self, at: Snapshot) -> list[str]:
         return list(dict.fromkeys(each.volume_id for each in self._watches.bindings(at)))
 
+    def orphans(self, accounted_for: Collection[str], at: Snapshot) -> list[str]:
+        if not _purpose(at):
+            return []
+        marked = find_marked(self._ec2, self.markers(at).own, ["volume"], but=accounted_for)
+        return self._orphans.note("remove", marked)
+
     def keys_to_preview(self, at: Snapshot) -> PreviewKeys:
         volumes = [
             each
@@ -124,6 +131,9 @@ class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewab
         }
         keys = dict.fromkeys(each.volume_id for each in found.values() if isinstance(each, Binding))
         left_out = {about: each for about, each in found.items() if isinstance(each, Skip)}
+        if _purpose(at) and not at.only_about:
+            keys |= dict.fromkeys(self.orphans(keys, at))
+            left_out = {about: each for about, each in left_out.items() if each != NOT_BOUND}
         return PreviewKeys(chunks(keys, MAX_FILTER_VALUES), left_out, at_once=2)
 
     def describe(self, key: str, plan: TagPlan | Skip, at: Snapshot) -> list[Decision]:
@@ -140,3 +150,8 @@ class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewab
         if isinstance(plan, Skip):
             return [Decision(each, plan.reason, skipped=True) for each in subjects]
         return decisions_of(plan, subjects, {"volumeId": key}, "its volume is shown under")
+
+
+def _purpose(at: Snapshot) -> Purpose | None:
+    settings = at.config.volume_tagging
+    return "remove" if settings.enabled and settings.removes_all else None

@@ -10,8 +10,10 @@ from cloudctl.config import values
 from cloudctl.config.problems import ConfigProblem
 from cloudctl.config.section import MINUTE
 from cloudctl.model.label_rules import annotation_key_problem, label_key_problem
+from cloudctl.model.scope import Scope
 from cloudctl.model.selector import Selector
 from cloudctl.tags.rule_settings import COMMON_FIELDS, KnownFields, Rule, reference_problems, too_many_keys
+from cloudctl.tags.rules import Computed
 from cloudctl.tags.section import TaggerSection
 
 
@@ -50,8 +52,8 @@ class VolumeTaggingConfig(TaggerSection):
     )
     remove_all: bool = Field(
         default=False,
-        description="With no rules, remove every tag that this section wrote on the volumes of bound "
-        "PersistentVolumes. Without it, such a config removes nothing.",
+        description="With no rules, remove every tag that this section wrote. "
+        "Without it, such a config removes nothing.",
     )
     audit_period: values.Period = Field(
         default=10 * MINUTE, description="How often all tags are read from EC2, to repair what has drifted."
@@ -62,6 +64,19 @@ class VolumeTaggingConfig(TaggerSection):
         """Every tag key that this config can write."""
         return frozenset(key for rule in self.rules for key in rule.tags)
 
+    @cached_property
+    def removes_all(self) -> bool:
+        return self.remove_all and not self.wanted_keys
+
+    def without_claim(self, zone: str, scope: Scope) -> Computed:
+        """A rule with a selector needs a claim, even if the selector only excludes."""
+        applying = [
+            number
+            for number, rule in enumerate(self.rules)
+            if not any(each.requirements for each in rule.selectors)
+        ]
+        return self.rule_set.without_owner(applying, scope, zone)
+
     def _conflicts(self) -> Iterator[ConfigProblem]:
         if too_many := too_many_keys(self.wanted_keys, "the rules"):
             yield too_many
@@ -69,6 +84,8 @@ class VolumeTaggingConfig(TaggerSection):
             yield from reference_problems(self.rules, self.wanted_keys)
 
     def _doubts(self) -> Iterator[ConfigProblem]:
+        if self.remove_all and self.wanted_keys:
+            yield ConfigProblem(("removeAll",), "it does nothing while there are rules")
         # Tagging is on by default, so it is easy to assume that this is too.
         if self.rules and "enabled" not in self.model_fields_set:
             yield ConfigProblem(("rules",), "volumeTagging is off by default. Add enabled: true")

@@ -11,6 +11,7 @@ import typer
 from cloudctl.cli.options import ConfigFile, FromCluster, Kubeconfig, KubeContext, Name, Namespace, Values
 from cloudctl.model.errors import CloudctlError, ConfigError
 from cloudctl.model.tag_rules import key_problem
+from cloudctl.model.text import printable
 
 BELOW_THE_BAR = 3
 
@@ -19,6 +20,7 @@ class CoverageFormat(StrEnum):
     table = "table"
     json = "json"
     csv = "csv"
+    html = "html"
 
 
 def coverage(
@@ -34,7 +36,7 @@ def coverage(
     ] = CoverageFormat.table,
     require: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY,KEY", help="Judge all that the cluster pays for by these tag keys."),
+        typer.Option(metavar="KEY,KEY", help="Judge by these tag keys, not by the config's."),
     ] = None,
     fail_under: Annotated[
         str | None,
@@ -45,21 +47,30 @@ def coverage(
     inventory: Annotated[
         bool, typer.Option("--inventory", help="List every resource, not only gaps.")
     ] = False,
+    defaults_are_gaps: Annotated[
+        bool, typer.Option("--defaults-are-gaps", help="Count a default value as a gap.")
+    ] = False,
+    wide: Annotated[
+        bool, typer.Option("--wide", help="With -o csv: a row for each resource, and a column for each key.")
+    ] = False,
 ) -> None:
     """Show which resources lack their tags.
 
-    With --require it judges every instance, volume and interface of the cluster. Without, it compares only
-    the resources that cloudctl tags with the config. It writes nothing.
+    It judges every instance, volume and interface that the cluster pays for: by the keys of --require, or
+    else by the tags that the config wants. It writes nothing.
 
     \b
     Examples:
       cloudctl coverage --require Team,CostCenter --fail-under 99
-      cloudctl coverage --config config.yaml --require Team --inventory -o csv
+      cloudctl coverage --from-cluster --require Team -o html > report.html
+      cloudctl coverage --from-cluster --require Team -o csv --wide > bill.csv
       cloudctl coverage --config config.yaml
     """
     keys, bar = _keys(require), _percent(fail_under)
     if not keys and (inventory or bar is not None):
         raise ConfigError(f"{'--inventory' if inventory else '--fail-under'} needs --require KEY,KEY.")
+    if wide and output is not CoverageFormat.csv:
+        raise ConfigError("--wide needs -o csv.")
 
     from cloudctl.cli.reading import choose_config
 
@@ -72,34 +83,42 @@ def coverage(
             "this config wants no tags. Name one that does with --config, or use --require KEY,KEY."
         )
 
-    from cloudctl.cli import coverage_required, coverage_wanted
+    from cloudctl.cli.coverage_html import print_html
+    from cloudctl.cli.coverage_required import print_required
+    from cloudctl.cli.coverage_wanted import print_wanted
+    from cloudctl.cli.coverage_wide import print_wide
     from cloudctl.cli.terminal import meter
+    from cloudctl.inventory.reader import NO_CLUSTER_NAME
     from cloudctl.kube.credentials import ClusterRef
     from cloudctl.model.timestamps import format_time
-    from cloudctl.reports.coverage.required import judge
-    from cloudctl.reports.coverage.wanted import measure_coverage
+    from cloudctl.reports.coverage.totals import misspelt_keys
+    from cloudctl.reports.coverage.verdicts import judge
     from cloudctl.reports.reading import ClusterView, FleetView
 
     fleet = FleetView(settings, ClusterView(ClusterRef(kubeconfig, context), meter))
+    chosen.note_if_default()
     at = fleet.live.snapshot()
+    judged = judge(fleet, keys, defaults_are_gaps)
     where: dict[str, Any] = {
         "time": format_time(at.now),
-        "cluster": at.scope.cluster_name or None,
+        "cluster": judged.inventory.cluster_name or None,
         "account": fleet.given.account,
         "region": at.scope.region,
     }
-    if not keys:
-        found = measure_coverage(fleet)
-        coverage_wanted.print_coverage(found, where, output)
-        _refuse_if_incomplete(found.errors)
-        return
-    chosen.note_if_default()
-    judged = judge(fleet, keys)
-    where["cluster"] = judged.inventory.cluster_name or None
-    coverage_required.print_judgement(judged, where, output, inventory)
+    if output is CoverageFormat.html:
+        print_html(judged, where)
+    elif wide:
+        print_wide(judged, where, fleet.cluster.nodes, settings.retirement.pool_label)
+    elif keys:
+        print_required(judged, where, output, inventory)
+    else:
+        print_wanted(judged, where, output)
+    if output is CoverageFormat.csv:
+        for note in (*(f"left out: {each}." for each in judged.left_out), *misspelt_keys(judged)):
+            print(f"note: {printable(note)}", file=sys.stderr)
     _refuse_if_incomplete(judged.inventory.errors)
     if bar and not judged.inventory.cluster_name and judged.inventory.resources:
-        _refuse_if_incomplete(["instances with no Node cannot be found, since clusterName is not set"])
+        _refuse_if_incomplete([NO_CLUSTER_NAME])
     total = len(judged.inventory.resources)
     if bar and (total == 0 or 100 * judged.complete < bar * total):
         found_short = f"{judged.complete:,} of {total:,} is below" if total else "no resource was found for"

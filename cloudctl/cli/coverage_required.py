@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cloudctl.cli.coverage_words import heading_of, note_on, owner_of, show_left_out, show_value
 from cloudctl.cli.terminal import Page, count, percent, print_csv, print_json
-from cloudctl.reports.coverage.advice import KEYS
-from cloudctl.reports.coverage.inventory import BilledResource
-from cloudctl.reports.coverage.required import KeyShare, RequiredCoverage, TagVerdict, ValueCount
+from cloudctl.reports.coverage import totals
+from cloudctl.reports.coverage.verdicts import Coverage, TagVerdict
 
 VALUES_SHOWN = 12
 FIXES_SHOWN = 12
@@ -14,17 +14,11 @@ RESOURCES_SHOWN = 3
 _COLUMNS = ("node", "claim", "kind", "resource", "gib", "key", "present", "state", "fix")
 
 
-def print_judgement(judged: RequiredCoverage, where: Mapping[str, Any], output: str, list_all: bool) -> None:
-    gaps = [each for each in judged.verdicts if each.is_gap]
+def print_required(judged: Coverage, where: Mapping[str, Any], output: str, list_all: bool) -> None:
     if output == "csv":
-        print_csv(_COLUMNS, map(_row, judged.verdicts if list_all else gaps))
+        print_csv(_COLUMNS, map(_row, judged.verdicts if list_all else judged.gaps))
     elif output == "json":
         total = len(judged.inventory.resources)
-        everything = (
-            {"inventory": [dict(zip(_COLUMNS, _row(each), strict=True)) for each in judged.verdicts]}
-            if list_all
-            else {}
-        )
         print_json(
             {
                 **where,
@@ -32,102 +26,79 @@ def print_judgement(judged: RequiredCoverage, where: Mapping[str, Any], output: 
                 "resources": total,
                 "complete": judged.complete,
                 "percent": percent(judged.complete, total) if total else None,
-                "shares": list(map(_share_entry, judged.shares())),
-                "values": {key: [each._asdict() for each in judged.values(key)] for key in judged.keys},
-                "gaps": [dict(zip(_COLUMNS, _row(each), strict=True)) for each in gaps],
-                **everything,
-                "leftOut": _left_out(judged),
+                "shares": list(map(_share_entry, totals.shares(judged))),
+                "values": {key: [each._asdict() for each in totals.values(judged, key)] for key in judged.keys},
+                "gaps": list(map(_entry, judged.gaps)),
+                **({"inventory": list(map(_entry, judged.verdicts))} if list_all else {}),
+                "leftOut": judged.left_out,
+                "notes": totals.misspelt_keys(judged),
                 "errors": list(dict.fromkeys(judged.inventory.errors)),
             }
         )
     else:
-        _show(Page(), judged, gaps, where, list_all)
+        _show(Page(), judged, where, list_all)
 
 
 def _row(verdict: TagVerdict) -> tuple[object, ...]:
     each = verdict.resource
-    return (
-        each.node,
-        each.claim,
-        each.kind,
-        each.id,
-        each.size,
-        verdict.key,
-        verdict.value,
-        verdict.state,
-        verdict.fix,
-    )
+    what = each.node, each.claim, each.kind, each.id, each.size
+    return *what, verdict.key, verdict.value, verdict.state, verdict.fix
 
 
-def _share_entry(share: KeyShare) -> dict[str, Any]:
-    entry = share._asdict()
-    gib, gap_gib = entry.pop("gib"), entry.pop("gap_gib")
-    by_size = {"gib": gib, "gapGib": gap_gib, "gibPercent": percent(gib - gap_gib, gib)} if gib else {}
-    return {**entry, "percent": percent(share.resources - share.gaps, share.resources), **by_size}
+def _entry(verdict: TagVerdict) -> dict[str, object]:
+    return dict(zip(_COLUMNS, _row(verdict), strict=True))
 
 
-def _left_out(judged: RequiredCoverage) -> list[str]:
-    return [f"{what}: {number:,}" if number else what for what, number in judged.inventory.left_out.items()]
+def _share_entry(share: totals.KeyShare) -> dict[str, Any]:
+    gib, gap_gib = share.gib, share.gap_gib
+    return {
+        "kind": share.kind,
+        "key": share.key,
+        "resources": share.resources,
+        "tagged": share.states["tagged"],
+        "defaults": share.states["default"],
+        "gaps": share.gaps,
+        "percent": percent(share.resources - share.gaps, share.resources),
+        **({"gib": gib, "gapGib": gap_gib, "gibPercent": percent(gib - gap_gib, gib)} if gib else {}),
+    }
 
 
-def _show(
-    page: Page, judged: RequiredCoverage, gaps: Sequence[TagVerdict], where: Mapping[str, Any], list_all: bool
-) -> None:
-    shares = map(_share_entry, judged.shares())
+def _show(page: Page, judged: Coverage, where: Mapping[str, Any], list_all: bool) -> None:
     page.table(
         ("KIND", "KEY", "SHARE", "TAGGED", "DEFAULT", "GAPS", "BY SIZE"),
         (
             (
-                *(
-                    each["kind"],
-                    each["key"],
-                    f"{each['percent']:g}%",
-                    each["tagged"],
-                    each["defaults"],
-                    each["gaps"],
-                ),
+                *(each["kind"], each["key"], f"{each['percent']:g}%"),
+                *(each["tagged"], each["defaults"], each["gaps"]),
                 f"{each['gibPercent']:g}% of {each['gib']:,} GiB" if "gib" in each else "",
             )
-            for each in shares
+            for each in map(_share_entry, totals.shares(judged))
         ),
     )
     for key in judged.keys:
-        _show_values(page, key, judged.values(key))
+        _show_values(page, key, totals.values(judged, key))
     if list_all:
         _show_inventory(page, judged)
-    _show_gaps(page, gaps, judged.keys)
-    if left_out := _left_out(judged):
-        page.line()
-        page.line("Left out", "bold")
-        for each in left_out:
-            page.line(each, indent=2)
+    _show_gaps(page, totals.gap_groups(judged))
+    show_left_out(page, judged)
     total = len(judged.inventory.resources)
     share = f"{percent(judged.complete, total):g}%: " if total else ""
     incomplete = "Incomplete. " if judged.inventory.errors else ""
     page.line()
     page.line(f"{incomplete}{share}{judged.complete:,} of {count(total, 'resource')} have every key.", "bold")
+    for note in totals.misspelt_keys(judged):
+        page.line(note, "yellow")
     page.line(f"Cluster {where['cluster'] or 'unknown'}; account {where['account']}, {where['region']}.")
 
 
-def _show_values(page: Page, key: str, values: Sequence[ValueCount]) -> None:
-    def note(each: ValueCount) -> str:
-        if not each.value.strip():
-            return "a gap"
-        defaults = ["the default" if each.defaults == each.resources else f"{each.defaults:,} by default"]
-        return "; ".join([*defaults[: each.defaults], *(f"like {other!r}" for other in each.similar[:2])])
-
+def _show_values(page: Page, key: str, values: Sequence[totals.ValueCount]) -> None:
     # A misspelling is often rare, so a value with a note is shown ahead of more common ones.
-    shown = {each.value for each in sorted(values, key=lambda each: not note(each))[:VALUES_SHOWN]}
+    shown = {each.value for each in sorted(values, key=lambda each: not note_on(each))[:VALUES_SHOWN]}
     if values:
         page.line()
         page.line(f"Values of {key}", "bold")
         rows = (
-            (
-                each.value if each.value == each.value.strip() != "" else repr(each.value),
-                each.resources,
-                f"{each.gib:,}",
-                note(each),
-            )
+            (show_value(each.value), each.resources, f"{each.gib:,}", note_on(each))
             for each in values
             if each.value in shown
         )
@@ -136,48 +107,27 @@ def _show_values(page: Page, key: str, values: Sequence[ValueCount]) -> None:
         page.line(f"... and {len(values) - len(shown):,} more; -o json lists them all", indent=2)
 
 
-def _show_inventory(page: Page, judged: RequiredCoverage) -> None:
+def _show_inventory(page: Page, judged: Coverage) -> None:
     page.line()
     page.line("Inventory", "bold")
     for each in judged.inventory.resources:
         tags = ", ".join(
             f"{key}={each.tags[key]!r}" if key in each.tags else f"no {key}" for key in judged.keys
         )
-        page.line(f"({each.claim or _node_of(each) or 'no Node'}): {tags}", indent=2, lead=f"{each.id} ")
+        page.line(f"({owner_of(each)}): {tags}", indent=2, lead=f"{each.id} ")
 
 
-def _show_gaps(page: Page, gaps: Sequence[TagVerdict], required: Sequence[str]) -> None:
-    by_advice: dict[str, list[TagVerdict]] = {}
-    for each in gaps:
-        by_advice.setdefault(each.advice, []).append(each)
-    if by_advice:
+def _show_gaps(page: Page, groups: Sequence[totals.GapGroup]) -> None:
+    if groups:
         page.line()
         page.line("Gaps", "bold")
-    for advice, group in sorted(by_advice.items(), key=lambda each: -len(each[1]))[:FIXES_SHOWN]:
-        resources = sorted({each.resource.id: each.resource for each in group}.values(), key=_prominence)
-        keys = sorted({each.key for each in group}, key=required.index)
-        gib = sum(each.size or 0 for each in resources)
-        size = f", {gib:,} GiB" if gib else ""
-        page.line(f"{' or '.join(keys)} is missing on {count(len(resources), 'resource')}{size}", indent=2)
-        for resource in resources[:RESOURCES_SHOWN]:
-            page.line(_whose(resource), indent=4, lead=f"{resource.id:21}  ")
-        if len(resources) > RESOURCES_SHOWN:
-            page.line(f"... and {len(resources) - RESOURCES_SHOWN:,} more", indent=4)
-        page.line(advice.replace(KEYS, " and ".join(keys)), indent=4, lead="fix: ", lead_style="bold")
-    if len(by_advice) > FIXES_SHOWN:
+    for group in groups[:FIXES_SHOWN]:
+        page.line(heading_of(group), indent=2)
+        for resource in group.resources[:RESOURCES_SHOWN]:
+            size = f", {resource.size:,} GiB" if resource.size else ""
+            page.line(owner_of(resource) + size, indent=4, lead=f"{resource.id:21}  ")
+        if len(group.resources) > RESOURCES_SHOWN:
+            page.line(f"... and {len(group.resources) - RESOURCES_SHOWN:,} more", indent=4)
+        page.line(group.fix, indent=4, lead="fix: ", lead_style="bold")
+    if len(groups) > FIXES_SHOWN:
         page.line("... and more; -o csv lists them all", indent=2)
-
-
-def _prominence(resource: BilledResource) -> tuple[bool, int]:
-    """An instance with no Node can be found only by its ID, so it comes first. Large volumes come next."""
-    return resource.kind != "instance" or bool(resource.node), -(resource.size or 0)
-
-
-def _node_of(resource: BilledResource) -> str:
-    return f"perhaps {resource.node}" if resource.guessed_by else resource.node
-
-
-def _whose(resource: BilledResource) -> str:
-    unnamed = "no Node" if resource.kind == "instance" else f"on {resource.instance_id}"
-    owner = resource.claim or _node_of(resource) or unnamed
-    return f"{owner}, {resource.size:,} GiB" if resource.size else owner

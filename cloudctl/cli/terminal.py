@@ -3,10 +3,12 @@
 import csv
 import json
 import os
+import re
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import TextIO
 
 import msgspec
@@ -19,6 +21,13 @@ from cloudctl.cli import write_utf8
 from cloudctl.model.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+# What a spreadsheet may read as a number, an amount, a date or a truth value. It has no quote.
+_CONVERTED = re.compile(
+    r"[\s($€£¥.,]*(?:(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\s./-]*)?\d[\w\s.,:/%()$€£¥+-]*"
+    r"|true|false",
+    re.IGNORECASE,
+)
+_LONGEST_IN_FORMULA = 255
 _DIFF_STYLES = {"+": "green", "-": "red", "~": "yellow"}
 
 
@@ -49,17 +58,24 @@ def print_json(value: object) -> None:
     print(msgspec.json.format(json.dumps(value), indent=2))
 
 
-def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]], for_spreadsheet: bool = False) -> None:
+    """With `for_spreadsheet`, Excel reads it as UTF-8, and takes no `str` for a number or a date."""
     write_utf8()
+    sys.stdout.write("\N{BYTE ORDER MARK}" if for_spreadsheet else "")
     # Some locales split an unquoted cell at a semicolon, so every cell is quoted.
     writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
-    writer.writerow(headings)
-    writer.writerows([_as_csv_text("" if cell is None else printable(cell)) for cell in row] for row in rows)
+    writer.writerows([_csv_cell(cell, for_spreadsheet) for cell in row] for row in chain([headings], rows))
 
 
-def _as_csv_text(value: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{value}" if value.lstrip().startswith(_FORMULA_STARTS) else value
+def _csv_cell(cell: object, for_spreadsheet: bool) -> str:
+    text = "" if cell is None else printable(cell)
+    # A spreadsheet would run a cell that starts like a formula.
+    if text.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{text}"
+    # Quotes do not stop Excel from making 41 of 0041. A formula that is only a string does.
+    if for_spreadsheet and isinstance(cell, str) and _CONVERTED.fullmatch(text):
+        return f'="{text}"' if len(text) <= _LONGEST_IN_FORMULA else f"'{text}"
+    return text
 
 
 class Page:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Target
 from benchmarks.rows import (
+    coverage,
     drains,
     growth,
     join,
@@ -107,6 +108,11 @@ ROWS = {
         "19.8 s is 1/50 of 990 s, which is computed from EC2's limit for a tagger with one call each.",
     ),
     "namespace": Row("A Namespace with 1,000 of those volumes changes team", volumes.change_of_team),
+    "coverage": Row(
+        "cloudctl coverage --require on 5,000 Nodes and 10,000 volumes",
+        coverage.required,
+        "The Nodes' root volumes and interfaces come on top. All lack both keys, and the output is JSON.",
+    ),
     "lifecycle": Row(
         "150 terminated and 150 stopped among 1,000 Nodes",
         beside_release(

@@ -60,7 +60,10 @@ def change_of_team(bench: Bench) -> list[Figure]:
 
 
 def _stage(bench: Bench) -> Stage:
-    stage = bench.stage("volumes", 0)
+    return add_disks(bench, bench.stage("volumes", 0))
+
+
+def add_disks(bench: Bench, stage: Stage) -> Stage:
     storage = ScratchStorage(stage.cluster)
     for namespace, team in TEAM_OF.items():
         storage.set_namespace(namespace, {"team": team})

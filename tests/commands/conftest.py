@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import time
 from typing import NamedTuple
 
 import pytest
@@ -82,3 +83,15 @@ def join(cluster, ec2):
         return name, instance
 
     return join
+
+
+@pytest.fixture
+def stray(ec2):
+    """Launches an instance that is too old for its Node to be yet to come."""
+
+    def stray(tags=None):
+        (instance,) = ec2.launch(tags=tags or {"kubernetes.io/cluster/c": "owned"})
+        ec2.set_launch_time(instance, time.time() - 3600)
+        return instance
+
+    return stray

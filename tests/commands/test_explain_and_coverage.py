@@ -83,11 +83,11 @@ def test_coverage_counts_each_key_on_each_kind(cloudctl, cluster, ec2, join):
     cluster.add_node("k3s", "k3s://k3s")
     config = {"tagging": {"tags": {"env": "prod"}, "resources": ["instance", "volume", "networkInterface"]}}
     words = cloudctl("coverage", config=config).words
-    assert "instance env 33.3% 1 1 1 volume env 33.3% 1 0 2 networkInterface env 0% 0 0 3" in words
+    assert "instance env 33.3% 1 1 1 volume env 25% 1 0 3 networkInterface env 0% 0 0 3" in words
     assert f"b {instances[1]} env (differs)" in words
     assert "Not counted: 1 Node" in words
     report = cloudctl("coverage", "-o", "json", config=config).json
-    assert (len(report["gaps"]), report["notCounted"][0]["node"]) == (7, "k3s")
+    assert (len(report["gaps"]), report["notCounted"][0]["node"]) == (8, "k3s")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_coverage_counts_each_key_on_each_kind(cloudctl, cluster, ec2, join):
 def test_in_csv_a_value_stays_text(cloudctl, join, value, cell):
     _, instance = join("a", tags={value: "=2"})
     result = cloudctl("coverage", "-o", "csv", config={"tagging": {"tags": {value.strip(): value}}})
-    (row,) = csv.DictReader(io.StringIO(result.out))
+    (row,) = (each for each in csv.DictReader(io.StringIO(result.out)) if each["kind"] == "instance")
     assert (row["node"], row["resource"], row["wanted"]) == ("a", instance, cell)
     assert not any(each.startswith(tuple("=+-@")) for each in row.values())
 
@@ -144,7 +144,7 @@ def test_coverage_says_when_it_leaves_reasons_out(cloudctl, cluster):
     for name in "abcdef":
         cluster.add_node(name, f"k3s://{name}")
     words = cloudctl("coverage", config={"tagging": TAGGING}).words
-    not_counted = words.partition(" Left out, which")[0]
+    not_counted = words.partition(" Left out")[0]
     assert (words.count("1 Node: providerID"), not_counted.endswith("-o json lists them all")) == (5, True)
 
 

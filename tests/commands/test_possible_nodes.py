@@ -1,11 +1,13 @@
 """What the commands say of an instance that no providerID names, though a Node could be that instance."""
 
+from cloudctl.reports.coverage.verdicts import NOT_LOOKED_AT
+
 TAGGING = {"clusterName": "c", "lifecycle": {"enabled": False}, "tagging": {"tags": {"Team": "web"}}}
 CLUSTER_TAG = {"kubernetes.io/cluster/c": "owned"}
 
 
-def test_coverage_names_the_node_and_advises_no_termination(cloudctl, cluster, ec2):
-    instance, lone = ec2.launch(2, tags=CLUSTER_TAG)
+def test_coverage_names_the_node_and_advises_no_termination(cloudctl, cluster, ec2, stray):
+    instance, lone = stray(), stray()
     name = ec2.describe(instance)["private_dns_name"]
     cluster.add_node(name, f"k3s://{name}")
     cluster.add_node("elsewhere", "k3s://elsewhere")
@@ -16,7 +18,7 @@ def test_coverage_names_the_node_and_advises_no_termination(cloudctl, cluster, e
         assert "Terminate" not in gaps[resource]["fix"]
         assert "could be this instance, by its name" in gaps[resource]["fix"]
         assert gaps[resource]["node"] == name
-    assert report["leftOut"] == ["Nodes that name no EC2 instance: 1"]
+    assert report["leftOut"] == ["Nodes that name no EC2 instance: 1", *NOT_LOOKED_AT]
     assert f"{instance} perhaps {name}" in cloudctl("coverage", "--require", "Team", config=TAGGING).words
 
 

@@ -34,15 +34,14 @@ def required(cloudctl, *more, config=BOTH):
     return cloudctl("coverage", "--require", "Team", *more, config=config)
 
 
-def test_a_data_volume_and_an_instance_with_no_node_are_gaps(cloudctl, rig, ec2, join):
+def test_a_data_volume_and_an_instance_with_no_node_are_gaps(cloudctl, rig, ec2, join, stray):
     _, instance = join("a", labels={"team": "web", "owner": "x"})
     data = ec2.attach_volume(instance, delete_on_termination=False, size=500)
-    (stray,) = ec2.launch(tags={"kubernetes.io/cluster/c": "owned"})
+    stray = stray()
     ec2.launch(tags={"kubernetes.io/cluster/other": "owned"})
     rig(BOTH).settle()
     plain = cloudctl("coverage", config=BOTH).words
-    assert "instance Team 100%" in plain
-    assert "Left out, which --require KEY,KEY would judge - instances that have no Node" in plain
+    assert "instance Team 50% 1 0 1 volume Team 33.3% 1 0 2" in plain
 
     report = required(cloudctl, "-o", "json").json
     fixes = {each["resource"]: each["fix"] for each in report["gaps"]}
@@ -118,9 +117,9 @@ def test_each_gap_says_what_would_close_it(cloudctl, rig, ec2, join, claim, stor
     assert ec2.writes() == []
 
 
-def test_keys_with_one_fix_share_a_paragraph_that_names_what_matters_most(cloudctl, ec2, join, claim):
+def test_keys_with_one_fix_share_a_paragraph_that_names_what_matters_most(cloudctl, ec2, join, claim, stray):
     join()
-    (stray,) = ec2.launch(tags={"kubernetes.io/cluster/c": "owned"})
+    stray = stray()
     root = ec2.describe(stray)["volumes"][0]
     small, large = claim("shop/small"), claim("shop/large", size=1500)
     result = cloudctl("coverage", "--require", "Team,CostCenter", "--fail-under", "99")
@@ -138,9 +137,9 @@ def test_keys_with_one_fix_share_a_paragraph_that_names_what_matters_most(cloudc
     assert (result.status, "failed: 0 of 8 is below --fail-under 99." in result.err) == (3, True)
 
 
-def test_with_no_config_the_cluster_is_known_by_its_nodes_instances(cloudctl, ec2, join):
+def test_with_no_config_the_cluster_is_known_by_its_nodes_instances(cloudctl, join, stray):
     join()
-    (stray,) = ec2.launch(tags={"KubernetesCluster": "c", "Team": "=cmd()"})
+    stray = stray({"KubernetesCluster": "c", "Team": "=cmd()"})
     result = cloudctl("coverage", "--require", "Team", "--inventory", "-o", "csv")
     rows = {row["resource"]: row for row in csv.DictReader(io.StringIO(result.out))}
     assert (len(rows), rows[stray]["present"], rows[stray]["state"]) == (6, "'=cmd()", "tagged")

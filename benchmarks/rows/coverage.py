@@ -71,7 +71,9 @@ def _run(stage: Stage) -> Run:
         command += ["--require", "Team,CostCenter", "-o", "json"]
         started, shown, mib = time.time(), b"", 0.0
         with result.open("w") as output:
-            child = subprocess.Popen(command, env=environment | {"TERM": "xterm"}, stdout=output, stderr=theirs)
+            child = subprocess.Popen(
+                command, env=environment | {"TERM": "xterm"}, stdout=output, stderr=theirs
+            )
         # A child's rusage starts from its parent's peak, so its own is read while it lives.
         while child.poll() is None and time.time() < started + PATIENCE:
             with suppress(OSError, LookupError, StopIteration):

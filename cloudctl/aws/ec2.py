@@ -156,7 +156,9 @@ class Ec2:
     def search(self, kind: Kind, field: str, values: Collection[str]) -> Iterator[Ec2Record]:
         """Page by page, since any number can match. Absence from the answer proves nothing."""
         filters = [exact_filter(field, values)]
-        for item in self._list(DESCRIBE[kind], Filters=filters, IncludeManagedResources=True, MaxResults=1000):
+        for item in self._list(
+            DESCRIBE[kind], Filters=filters, IncludeManagedResources=True, MaxResults=1000
+        ):
             for record in item if kind == "instance" else (item,):
                 if kind == "instance" and not record.state:
                     raise unreadable(record)

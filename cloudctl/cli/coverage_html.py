@@ -16,7 +16,10 @@ from cloudctl.reports.coverage.verdicts import Coverage
 ROWS_OPEN = 15
 MOST_ROWS = 1000
 _KIND_NAMES = {"instance": "Instance", "volume": "Volume", "networkInterface": "Interface"}
-_POLICY = {"http-equiv": "Content-Security-Policy", "content": "default-src 'none'; style-src 'unsafe-inline'"}
+_POLICY = {
+    "http-equiv": "Content-Security-Policy",
+    "content": "default-src 'none'; style-src 'unsafe-inline'",
+}
 
 Content = Element | str | int
 
@@ -61,7 +64,10 @@ def _figures(coverage: Coverage) -> Iterator[Element]:
     defaults = len({each.resource.id for each in coverage.verdicts if each.state == "default"})
     keys = " and ".join(coverage.keys) if coverage.is_required else "their tags"
     for figure, text in (
-        (_share(coverage.complete, len(resources)), f"{coverage.complete:,} of {count(len(resources), 'resource')} have {keys}"),
+        (
+            _share(coverage.complete, len(resources)),
+            f"{coverage.complete:,} of {count(len(resources), 'resource')} have {keys}",
+        ),
         (_share(good_gib, gib), f"{good_gib:,} of {gib:,} GiB of volumes do"),
         (f"{defaults:,}", "with a default, which names no owner"),
     ):
@@ -73,7 +79,12 @@ def _shares(coverage: Coverage) -> Element:
         (
             _KIND_NAMES[each.kind],
             each.key,
-            _bar(each.resources - each.gaps, each.resources, _share(each.resources - each.gaps, each.resources), "of"),
+            _bar(
+                each.resources - each.gaps,
+                each.resources,
+                _share(each.resources - each.gaps, each.resources),
+                "of",
+            ),
             each.resources,
             each.states["default"],
             each.gaps,
@@ -103,7 +114,9 @@ def _values(coverage: Coverage, key: str) -> Iterator[Element]:
         )
 
     yield _tag("h2", f"Totals by {key}")
-    yield from _long_table(("Value", "Instances", "GiB of volumes", "#All resources", "Note"), list(map(row, values)))
+    yield from _long_table(
+        ("Value", "Instances", "GiB of volumes", "#All resources", "Note"), list(map(row, values))
+    )
 
 
 def _gaps(coverage: Coverage) -> Iterator[Element]:
@@ -130,7 +143,9 @@ def _gaps(coverage: Coverage) -> Iterator[Element]:
     yield from _long_table(("Resource", "Kind", "GiB", "Belongs to", "Lacks"), rows, len(lacking))
     yield _tag("h2", "What would close them")
     groups = totals.gap_groups(coverage)[:MOST_ROWS]
-    yield _tag("dl", *(part for each in groups for part in (_tag("dt", heading_of(each)), _tag("dd", each.fix))))
+    yield _tag(
+        "dl", *(part for each in groups for part in (_tag("dt", heading_of(each)), _tag("dd", each.fix)))
+    )
 
 
 def _share(part: int, whole: int) -> str:
@@ -142,7 +157,9 @@ def _bar(part: int, whole: int, label: str, look: str = "") -> Element:
     return _tag(f"td.bar.{look}", _tag("div", _tag("b", label), _tag("span", filled)))
 
 
-def _long_table(headings: Sequence[str], rows: Sequence[Sequence[Content]], total: int = 0) -> Iterator[Element]:
+def _long_table(
+    headings: Sequence[str], rows: Sequence[Sequence[Content]], total: int = 0
+) -> Iterator[Element]:
     yield _table(headings, rows[:ROWS_OPEN])
     if rest := rows[ROWS_OPEN:MOST_ROWS]:
         yield _tag("details", _tag("summary", f"{len(rest):,} more"), _table(headings, rest))
@@ -158,7 +175,10 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[Content]]) -> Elemen
             return content
         return _tag("td.number", f"{content:,}") if isinstance(content, int) else _tag("td", content)
 
-    head = _tag("tr", *(_tag("th.number", each[1:]) if each.startswith("#") else _tag("th", each) for each in headings))
+    head = _tag(
+        "tr",
+        *(_tag("th.number", each[1:]) if each.startswith("#") else _tag("th", each) for each in headings),
+    )
     body = _tag("tbody", *(_tag("tr", *map(cell, row)) for row in rows))
     return _tag("div.scrolls", _tag("table", _tag("thead", head), body))
 

@@ -27,7 +27,9 @@ def print_required(judged: Coverage, where: Mapping[str, Any], output: str, list
                 "complete": judged.complete,
                 "percent": percent(judged.complete, total) if total else None,
                 "shares": list(map(_share_entry, totals.shares(judged))),
-                "values": {key: [each._asdict() for each in totals.values(judged, key)] for key in judged.keys},
+                "values": {
+                    key: [each._asdict() for each in totals.values(judged, key)] for key in judged.keys
+                },
                 "gaps": list(map(_entry, judged.gaps)),
                 **({"inventory": list(map(_entry, judged.verdicts))} if list_all else {}),
                 "leftOut": judged.left_out,

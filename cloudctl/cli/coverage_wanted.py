@@ -21,7 +21,9 @@ def print_wanted(found: Coverage, where: Mapping[str, Any], output: str) -> None
             {
                 **where,
                 "shares": list(map(_share_entry, totals.shares(found))),
-                "gaps": [dict(zip(_COLUMNS, _row(each), strict=True)) | {"fix": each.fix} for each in found.gaps],
+                "gaps": [
+                    dict(zip(_COLUMNS, _row(each), strict=True)) | {"fix": each.fix} for each in found.gaps
+                ],
                 "notCounted": [
                     {"node": node, "reason": reason} for node, reason in found.not_counted.items()
                 ],
@@ -58,13 +60,22 @@ def _show(found: Coverage) -> None:
     page.table(
         ("KIND", "KEY", "SHARE", "RIGHT", "DIFFERENT", "MISSING"),
         (
-            (s["kind"], s["key"], f"{percent(s['right'], s['resources']):g}%", s["right"], s["different"], s["missing"])
+            (
+                s["kind"],
+                s["key"],
+                f"{percent(s['right'], s['resources']):g}%",
+                s["right"],
+                s["different"],
+                s["missing"],
+            )
             for s in shares
         ),
     )
     page.line()
     if found.gaps:
-        lacking = sorted(totals.gaps_by_resource(found).values(), key=lambda gaps: -(gaps[0].resource.size or 0))
+        lacking = sorted(
+            totals.gaps_by_resource(found).values(), key=lambda gaps: -(gaps[0].resource.size or 0)
+        )
         rows = (
             (
                 gaps[0].resource.claim or gaps[0].resource.node or "-",

@@ -58,7 +58,9 @@ def print_json(value: object) -> None:
     print(msgspec.json.format(json.dumps(value), indent=2))
 
 
-def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]], for_spreadsheet: bool = False) -> None:
+def print_csv(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], for_spreadsheet: bool = False
+) -> None:
     """With `for_spreadsheet`, Excel reads it as UTF-8, and takes no `str` for a number or a date."""
     write_utf8()
     sys.stdout.write("\N{BYTE ORDER MARK}" if for_spreadsheet else "")

@@ -8,7 +8,9 @@ from cloudctl.model.instance import Instance, Kind
 from cloudctl.runtime.threads import chunks
 
 
-def find_marked(ec2: Ec2, marker_key: str, kinds: Collection[Kind], but: Collection[str]) -> list[BilledResource]:
+def find_marked(
+    ec2: Ec2, marker_key: str, kinds: Collection[Kind], but: Collection[str]
+) -> list[BilledResource]:
     """Each with its instance, whose tags say which cluster it serves now. Nodes and claims are not filled in."""
     found = [
         BilledResource(kind, record)

@@ -69,4 +69,6 @@ def _resource(billed: BilledResource) -> Resource:
 def _applying(planned: ResourcePlan, reason: str, history: WriteHistory, at: Snapshot) -> TagPlan:
     planned = without_removals(planned) if at.pause else planned
     is_stale = history.is_missed_by([planned])
-    return TagPlan(planned.resource.id, (), 0.0, "apply", reason, (planned,), planned.problems, is_stale=is_stale)
+    return TagPlan(
+        planned.resource.id, (), 0.0, "apply", reason, (planned,), planned.problems, is_stale=is_stale
+    )

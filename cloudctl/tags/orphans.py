@@ -61,4 +61,6 @@ class Orphans:
 def _as_now(billed: BilledResource, record: Ec2Record) -> BilledResource:
     if isinstance(record, Instance):
         return replace(billed, record=record, host=record)
-    return replace(billed, record=record, host=billed.host if record.instance_id == billed.instance_id else None)
+    return replace(
+        billed, record=record, host=billed.host if record.instance_id == billed.instance_id else None
+    )

@@ -19,7 +19,11 @@ RULES = [
     {
         "tags": {
             "Team": {"from": "{label:team}", "default": "shared"},
-            "CostCenter": {"from": "{tag:Team}", "lookup": {"table": "teams", "column": "Code"}, "default": "9999"},
+            "CostCenter": {
+                "from": "{tag:Team}",
+                "lookup": {"table": "teams", "column": "Code"},
+                "default": "9999",
+            },
         }
     }
 ]
@@ -31,10 +35,15 @@ CONFIG = {
 }
 FILLING = CONFIG | {
     "tagging": CONFIG["tagging"] | {"fillOrphans": True},
-    "volumeTagging": {"enabled": True, "rules": [{"tags": {"Team": "{namespaceLabel:team}", "Tier": "data"}}]},
+    "volumeTagging": {
+        "enabled": True,
+        "rules": [{"tags": {"Team": "{namespaceLabel:team}", "Tier": "data"}}],
+    },
 }
 REMOVAL = CONFIG | {"tagging": {"removeAll": True}, "volumeTagging": {"enabled": True, "removeAll": True}}
-BOTH_FORMS = pytest.mark.parametrize("form", [[], ["--require", "Team,CostCenter"]], ids=["wanted", "required"])
+BOTH_FORMS = pytest.mark.parametrize(
+    "form", [[], ["--require", "Team,CostCenter"]], ids=["wanted", "required"]
+)
 
 
 def rows_of(result):
@@ -50,7 +59,11 @@ def coverage(cloudctl):
 def leaks(ec2, join):
     """Beside one Node of payments: two detached volumes, and three interfaces."""
     _, instance = join("a", labels={"team": "payments", "karpenter.sh/nodepool": "general"})
-    found = [ec2.create_volume(4000), ec2.create_volume(4000), *(ec2.attach_interface(instance) for _ in "abc")]
+    found = [
+        ec2.create_volume(4000),
+        ec2.create_volume(4000),
+        *(ec2.attach_interface(instance) for _ in "abc"),
+    ]
     names = [OURS, {"KubernetesCluster": "c"}, OURS, *[{"cluster.k8s.amazonaws.com/name": "c"}] * 2]
     for resource, tags in zip(found, names, strict=True):
         ec2.set_tags(resource, tags)
@@ -61,7 +74,9 @@ def leaks(ec2, join):
 
 
 @BOTH_FORMS
-@pytest.mark.parametrize("backend", [pytest.param(each, marks=pytest.mark.ec2(each)) for each in ("fast", "moto")])
+@pytest.mark.parametrize(
+    "backend", [pytest.param(each, marks=pytest.mark.ec2(each)) for each in ("fast", "moto")]
+)
 def test_detached_volumes_and_leaked_interfaces_are_gaps(coverage, rig, leaks, form, backend):
     rig(CONFIG).settle()
     gaps = coverage(*form, "-o", "json").json["gaps"]
@@ -181,9 +196,19 @@ def test_the_wide_csv_has_a_row_for_each_resource(coverage, rig, ec2, leaks, for
     assert re.fullmatch(r"\d{4}-\d\d-\d\d", instance.pop("date"))
     assert instance.pop("resource").startswith("i-")
     assert instance == {
-        **{"cluster": "c", "account": f'="{ec2.account_id}"', "region": "us-east-1", "kind": "instance"},
-        **{"type": "m5.large", "gib": "", "purchase": "on-demand", "pool": "general", "node": "a", "claim": ""},
-        **{"Team": "payments", "CostCenter": '="0041"', "gaps": ""},
+        "cluster": "c",
+        "account": f'="{ec2.account_id}"',
+        "region": "us-east-1",
+        "kind": "instance",
+        "type": "m5.large",
+        "gib": "",
+        "purchase": "on-demand",
+        "pool": "general",
+        "node": "a",
+        "claim": "",
+        "Team": "payments",
+        "CostCenter": '="0041"',
+        "gaps": "",
     }
     (volume,) = (each for each in others if each["resource"] == leaks[0])
     assert volume["type"] == "gp3"
@@ -195,7 +220,9 @@ def test_the_wide_csv_has_a_row_for_each_resource(coverage, rig, ec2, leaks, for
 def test_the_wide_csv_tells_spot_from_on_demand(coverage, cluster, ec2):
     client = boto3.Session().client("ec2", region_name=ec2.region, endpoint_url=ec2.url)
     image = ec2.describe(ec2.launch()[0])["image"]
-    launched = client.run_instances(ImageId=image, MinCount=1, MaxCount=1, InstanceMarketOptions={"MarketType": "spot"})
+    launched = client.run_instances(
+        ImageId=image, MinCount=1, MaxCount=1, InstanceMarketOptions={"MarketType": "spot"}
+    )
     cluster.add_node("a", ec2.provider_id(launched["Instances"][0]["InstanceId"]))
     assert rows_of(coverage("-o", "csv", "--wide"))[0]["purchase"] == "spot"
 
@@ -274,7 +301,9 @@ def test_plan_shows_what_fill_orphans_would_write(cloudctl, ec2, leaks):
 
 
 @pytest.mark.parametrize("tagging", [FILLING["tagging"], {"fillOrphans": True}], ids=["both", "volumes"])
-def test_the_policies_allow_filling_handing_over_and_removing(cloudctl, config_file, rig, ec2, storage, leaks, tagging):
+def test_the_policies_allow_filling_handing_over_and_removing(
+    cloudctl, config_file, rig, ec2, storage, leaks, tagging
+):
     config, before = FILLING | {"tagging": tagging}, [dict(ec2.tags(each)) for each in leaks]
     ec2.faults.policy = cloudctl("iam-policy", config=config).json
     checks = cloudctl("check", "-o", "json", config=config).json["checks"]
@@ -307,7 +336,9 @@ def test_check_names_what_fill_orphans_lacks(cloudctl, join):
 def test_the_uninstalls_wait_cannot_end_early(cloudctl, config_file, rig, cluster, ec2, storage, join):
     manual = (Path(__file__).parents[2] / "docs/guides/upgrade.md").read_text()
     (command,) = re.findall(r"^until cloudctl (plan .*?) > plan.json &&$", manual, re.MULTILINE)
-    assert """jq -e '.paused == null and all(.warnings[]; .setting | endswith("removeAll") | not)'""" in manual
+    assert (
+        """jq -e '.paused == null and all(.warnings[]; .setting | endswith("removeAll") | not)'""" in manual
+    )
 
     def is_done(config):
         values = config_file({"config": config}, "values.yaml")

@@ -28,7 +28,15 @@ def _build(given: Dependencies) -> TaggingController:
     orphans = OrphanReader(given.informers.node_cache, storage, given.ec2, engine, reader.markers)
     metrics = TaggingMetrics(given.metrics)
     return TaggingController(
-        given.informers, reader, orphans, engine, memory, given.node_api, metrics, given.clock, transport.server_now
+        given.informers,
+        reader,
+        orphans,
+        engine,
+        memory,
+        given.node_api,
+        metrics,
+        given.clock,
+        transport.server_now,
     )
 
 

@@ -5,7 +5,13 @@ from typing import NamedTuple
 
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2
 from cloudctl.aws.inventory import read_in_batches
-from cloudctl.controllers.volume_tagging.binding import NOT_BOUND, Binding, binding_of, bindings_of, idle_reason
+from cloudctl.controllers.volume_tagging.binding import (
+    NOT_BOUND,
+    Binding,
+    binding_of,
+    bindings_of,
+    idle_reason,
+)
 from cloudctl.controllers.volume_tagging.plan import plan
 from cloudctl.controllers.volume_tagging.watches import StorageWatches
 from cloudctl.inventory.marked import find_marked

@@ -17,7 +17,9 @@ def advice_for_unknown(value: UnknownValue) -> str:
 def advice_for_default(resource: BilledResource) -> str:
     if resource.is_orphan:
         return "It has no Node or claim to name an owner. Set the right value by hand, or delete it."
-    return f"Label the {'claim or its Namespace' if resource.has_claim else 'Node'}, so that it names an owner."
+    return (
+        f"Label the {'claim or its Namespace' if resource.has_claim else 'Node'}, so that it names an owner."
+    )
 
 
 def advice_for_absent(resource: BilledResource, key: str, expected: Expected, config: Config) -> str:
@@ -72,7 +74,9 @@ def _for_node(resource: BilledResource, key: str, left: str, config: Config) -> 
         return f"Add {KEYS} to tagging.rules."
     if resource.kind not in settings.resources:
         return f"Add {resource.kind} to tagging.resources."
-    return left or f"Nothing gives {KEYS} a value here. Label the Node, or set {KEYS} by a rule with a default."
+    return (
+        left or f"Nothing gives {KEYS} a value here. Label the Node, or set {KEYS} by a rule with a default."
+    )
 
 
 def _what_orphan(resource: BilledResource) -> str:

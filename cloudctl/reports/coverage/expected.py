@@ -33,19 +33,27 @@ class Expected:
     keys: frozenset[str] = frozenset()
 
 
-def _node_plan(instance_id: str, facts: InstanceFacts, nodes: NodeCache, markers: Markers, at: Snapshot) -> TagPlan | Skip:
+def _node_plan(
+    instance_id: str, facts: InstanceFacts, nodes: NodeCache, markers: Markers, at: Snapshot
+) -> TagPlan | Skip:
     intent = of_nodes.intent_for(instance_id, nodes.claiming(instance_id), at.scope, at.config.tagging)
     return intent if isinstance(intent, Skip) else plan_instance(intent, facts, markers, WriteHistory(), at)
 
 
-def _claim_plan(volume_id: str, volume: Volume, storage: Storage, markers: Markers, at: Snapshot) -> TagPlan | Skip:
+def _claim_plan(
+    volume_id: str, volume: Volume, storage: Storage, markers: Markers, at: Snapshot
+) -> TagPlan | Skip:
     idle = of_claims.idle_reason(at.config.volume_tagging)
     bindings = idle or of_claims.bindings_of(volume_id, storage, at.scope.region)
-    return bindings if isinstance(bindings, Skip) else plan_volume(bindings, volume, markers, WriteHistory(), at)
+    return (
+        bindings if isinstance(bindings, Skip) else plan_volume(bindings, volume, markers, WriteHistory(), at)
+    )
 
 
 class Expectations:
-    def __init__(self, inventory: Inventory, nodes: NodeCache, storage: Storage, cluster_id: str, at: Snapshot) -> None:
+    def __init__(
+        self, inventory: Inventory, nodes: NodeCache, storage: Storage, cluster_id: str, at: Snapshot
+    ) -> None:
         config = at.config
         self._nodes, self._storage, self._at = nodes, storage, at
         self._inventory = inventory
@@ -129,7 +137,10 @@ def _general_keys(config: Config, kind: Kind, of_claim: bool) -> frozenset[str]:
         if kind in (rule.resources or [kind]) and not rule.selector.requirements:
             for_nodes.update(rule.tags)
     for_claims = {
-        key for rule in volumes.rules if not any(each.requirements for each in rule.selectors) for key in rule.tags
+        key
+        for rule in volumes.rules
+        if not any(each.requirements for each in rule.selectors)
+        for key in rule.tags
     }
     if not tagging.enabled:
         for_nodes.clear()

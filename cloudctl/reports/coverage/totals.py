@@ -47,7 +47,9 @@ def gib_of(resources: Iterable[BilledResource]) -> int:
 
 
 def shares(coverage: Coverage) -> list[KeyShare]:
-    groups: dict[tuple[str, str], list[TagVerdict]] = {(kind, key): [] for kind in KINDS for key in coverage.keys}
+    groups: dict[tuple[str, str], list[TagVerdict]] = {
+        (kind, key): [] for kind in KINDS for key in coverage.keys
+    }
     for each in coverage.verdicts:
         groups[each.resource.kind, each.key].append(each)
     return [
@@ -110,7 +112,9 @@ def gaps_by_resource(coverage: Coverage) -> dict[str, Sequence[TagVerdict]]:
 def misspelt_keys(coverage: Coverage) -> list[str]:
     """For people: each key that is absent where the resource has it in another spelling."""
     present = {other for each in coverage.inventory.resources for other in each.tags}
-    alike = {key: [each for each in sorted(present) if _letters(each) == _letters(key)] for key in coverage.keys}
+    alike = {
+        key: [each for each in sorted(present) if _letters(each) == _letters(key)] for key in coverage.keys
+    }
     found = Counter(
         (gap.key, other)
         for gap in coverage.gaps

@@ -70,9 +70,13 @@ def judge(fleet: FleetView, required: Sequence[str], defaults_are_gaps: bool) ->
     cluster.list_what_is_missing()
     at = fleet.live.snapshot()
     markers = [marker_key(config.name + suffix, cluster_id) for suffix in ("", VOLUMES)]
-    inventory = take_inventory(fleet.given.ec2, cluster.nodes, storage, at, markers=markers, meter=cluster.meter)
+    inventory = take_inventory(
+        fleet.given.ec2, cluster.nodes, storage, at, markers=markers, meter=cluster.meter
+    )
     if not inventory.errors and AccountCheck.of(inventory.of_ready_nodes).mostly_unseen:
-        inventory.errors.append(f"account {fleet.given.account} does not see the instances of most Ready Nodes")
+        inventory.errors.append(
+            f"account {fleet.given.account} does not see the instances of most Ready Nodes"
+        )
 
     expectations = Expectations(inventory, cluster.nodes, storage, cluster_id, at)
     verdicts = []

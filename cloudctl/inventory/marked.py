@@ -11,7 +11,7 @@ from cloudctl.runtime.threads import chunks
 def find_marked(
     ec2: Ec2, marker_key: str, kinds: Collection[Kind], but: Collection[str]
 ) -> list[BilledResource]:
-    """Each with its instance, whose tags say which cluster it serves now. Nodes and claims are not filled in."""
+    """Each with its instance, whose tags say which cluster it serves now, but with no Node or claim."""
     found = [
         BilledResource(kind, record)
         for kind in kinds

@@ -15,7 +15,7 @@ _IGNORED = f"its Node or PersistentVolume has the annotation {IGNORE_ANNOTATION}
 def plan_fill(
     orphan: BilledResource, asked: MergedTags, markers: Markers, history: WriteHistory, at: Snapshot
 ) -> TagPlan:
-    """What is there may be a former owner's value or a correction by hand, so only absent keys are written."""
+    """A value may be a former owner's, or a correction by hand, so only absent keys are written."""
     if why := _why_not_filled(orphan, markers, at.scope.cluster_name):
         return TagPlan(orphan.id, (), 0.0, "leave", why)
     absent = {key: value for key, value in asked.values.items() if key not in orphan.tags}

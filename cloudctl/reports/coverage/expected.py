@@ -1,4 +1,4 @@
-"""What the config asks of each resource. The taggers' own plans are run on the inventory, at no further call."""
+"""What the config asks of each resource. The taggers' own plans run on the inventory, with no call."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

@@ -123,7 +123,8 @@ def misspelt_keys(coverage: Coverage) -> list[str]:
         if other in gap.resource.tags
     )
     return [
-        f"Where {key} is missing, {number:,} {'has' if number == 1 else 'have'} {other}. On the bill these are two keys."
+        f"Where {key} is missing, {number:,} {'has' if number == 1 else 'have'} {other}. "
+        "On the bill these are two keys."
         for (key, other), number in found.most_common()
     ]
 

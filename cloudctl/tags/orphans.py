@@ -48,7 +48,8 @@ class Orphans:
         """The search may be minutes old, and a marker must be made from fresh tags."""
         known = self.found_for(purpose)
         asked = [known[key] for key in keys if key in known]
-        found, errors = {}, {}
+        found: dict[str, BilledResource] = {}
+        errors: dict[str, ApiError] = {}
         for kind in KINDS:
             zones = {each.id: each.record.zone for each in asked if each.kind == kind}
             read = partial(self._ec2.records, kind)

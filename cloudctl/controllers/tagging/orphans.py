@@ -21,7 +21,7 @@ from cloudctl.tags.marker import Markers
 from cloudctl.tags.orphan_plan import plan_fill, plan_removal
 from cloudctl.tags.orphans import Orphans, OrphansRead, Purpose
 from cloudctl.tags.plan import MergedTags, TagPlan, WriteHistory
-from cloudctl.tags.rules import Computed
+from cloudctl.tags.rules import Computed, WantedTag
 
 
 def purpose_of(config: Config) -> Purpose | None:
@@ -45,7 +45,7 @@ def keys_of_claims(config: Config) -> frozenset[str]:
 def tags_without_owner(resource: BilledResource, at: Snapshot) -> MergedTags:
     """A volume that could have had a claim gets volumeTagging's values too, and those win."""
     config, zone = at.config, resource.record.zone
-    wanted = {}
+    wanted: dict[str, WantedTag] = {}
     if config.tagging.enabled and resource.kind in config.tagging.resources:
         wanted.update(tags_without_node(resource.kind, zone, at.scope, config.tagging).wanted)
     if config.volume_tagging.enabled and resource.could_have_claim:

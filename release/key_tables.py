@@ -55,6 +55,8 @@ def _type(key: _Schema) -> str:
         return ", ".join(f"`{choice}`" for choice in key["enum"] if choice)
     if "items" in key:
         return f"list of {_type(key['items'])}"
+    if "propertyNames" in (key.get("additionalProperties") or ()):
+        return "map"
     if "propertyNames" in key:
         return f"{key['propertyNames'][TYPE_NAME]}: {_type(key['additionalProperties'])}"
     return str(key.get(TYPE_NAME) or _TYPE_NAMES.get(types_of(key)[0], types_of(key)[0]))

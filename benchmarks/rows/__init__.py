@@ -17,6 +17,7 @@ from benchmarks.rows import (
     rules,
     slow_ec2,
     start,
+    tables,
     upstream_tagging,
     volumes,
 )
@@ -101,6 +102,11 @@ ROWS = {
         "Each pod needs one eviction, so those are counted apart.",
     ),
     "rules": Row("Cold start, 5,000 untagged Nodes, with five rules", rules.five_rules),
+    "tables": Row(
+        "Cold start, 5,000 untagged Nodes, with a table of 5,000 rows",
+        tables.large_table,
+        "Both configs are JSON, as the chart writes a large one, and go through the same parser.",
+    ),
     "volumes": Row(
         "Cold start, 10,000 untagged volumes in 100 Namespaces of 20 teams",
         volumes.cold_start,

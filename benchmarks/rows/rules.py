@@ -36,7 +36,7 @@ POOLS = [
 
 
 def five_rules(bench: Bench) -> list[Figure]:
-    stage = _stage(bench)
+    stage = labelled_stage(bench)
     # A machine's speed drifts, so the rules run between two starts with static tags.
     before, first, second, after = (
         run(stage) for run in (tag_from_cold, _with_rules, _with_rules, tag_from_cold)
@@ -55,7 +55,7 @@ def five_rules(bench: Bench) -> list[Figure]:
     ]
 
 
-def _stage(bench: Bench) -> Stage:
+def labelled_stage(bench: Bench) -> Stage:
     stage = bench.stage("rules", 0)
 
     def register(numbered: tuple[int, Machine]) -> None:

@@ -19,6 +19,7 @@ from cloudctl.cli.run import run
 from cloudctl.cli.sandbox import sandbox_app
 from cloudctl.cli.schema import schema
 from cloudctl.cli.status import status
+from cloudctl.cli.table import table
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -34,6 +35,7 @@ app.command(context_settings=_OPEN_ENDED)(run)
 for command in (status, pause, resume, history, check, plan, explain, coverage, iam_policy, retire):
     app.command()(command)
 app.command("import", context_settings=_OPEN_ENDED)(import_)
+app.command()(table)
 app.command()(schema)
 app.command()(queue_template)
 app.add_typer(sandbox_app, name="sandbox")

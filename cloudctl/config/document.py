@@ -21,7 +21,7 @@ from cloudctl.config.problems import Place, excerpt
 from cloudctl.model.errors import ConfigError
 
 MAX_DEPTH = 20
-MAX_VALUES = 10_000
+MAX_VALUES = 50_000
 _TOO_DEEP = "this is nested more than {} deep. No setting needs that many levels"
 TOO_DEEP = _TOO_DEEP.format(MAX_DEPTH)
 
@@ -41,6 +41,11 @@ class Bounds(NamedTuple):
 OWN = Bounds(MAX_DEPTH, MAX_VALUES)
 # Manifests and a parent chart's values also hold other programs' settings, so they get more room.
 FOREIGN = Bounds(60, 100_000)
+
+
+def length_in_values(text: str) -> int:
+    """A map's entry is one value. But aliases can repeat a long text many times, so that counts as more."""
+    return len(text) // 256
 
 
 def read_document(data: bytes, file_name: str, bounds: Bounds = OWN) -> YamlNode | None:
@@ -116,7 +121,7 @@ class _Composer:
             )
         return documents
 
-    def _compose(self, event: Any, depth: int) -> YamlNode:
+    def _compose(self, event: Any, depth: int, is_key: bool = False) -> YamlNode:
         line, values_before = event.start_mark.line + 1, self._values
         place = Place(self._file_name, line)
         if isinstance(event, yaml.AliasEvent):
@@ -130,8 +135,7 @@ class _Composer:
         if event.tag and event.tag not in _CORE_TAGS:
             problem = f"YAML reads {excerpt(event.tag)} as a type, not as text. Quote the value"
             raise self._error(line, problem)
-        # Aliases can repeat a long text many times, so a long text counts as several values.
-        self._count(1 + len(getattr(event, "value", "")) // 256, depth, line)
+        self._count(length_in_values(getattr(event, "value", "")) + (not is_key), depth, line)
         if isinstance(event, yaml.ScalarEvent):
             is_quoted = event.style or event.tag == "tag:yaml.org,2002:str"
             kind = "quoted" if is_quoted else _SPECIAL_WORDS.get(event.value, "plain")
@@ -149,11 +153,11 @@ class _Composer:
                 )
                 node = YamlNode("map", place, children=entries, is_template=is_template)
         if event.anchor:
-            self._anchors[event.anchor] = (replace(node), self._values - values_before)
+            self._anchors[event.anchor] = (replace(node), self._values - values_before + is_key)
         return node
 
     def _entry(self, key_event: Any, depth: int, in_braces: bool) -> YamlNode:
-        key = self._compose(key_event, depth)
+        key = self._compose(key_event, depth, is_key=True)
         event: Any = next(self._events)
         # YAML reads {team:web} as the key "team:web" with no value, which nobody means.
         if (

@@ -10,8 +10,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from cloudctl.config.document import FOREIGN, MAX_VALUES, read_document
-from cloudctl.config.files import read_bounded
+from cloudctl.config.document import FOREIGN, MAX_VALUES, length_in_values, read_document
+from cloudctl.config.files import MAX_BYTES, read_bounded
 from cloudctl.config.helm_scalars import key_of, scalar_of
 from cloudctl.config.json_schema import json_schema, types_at
 from cloudctl.config.keys import ConfigKey, root_key
@@ -19,9 +19,12 @@ from cloudctl.config.loader import LayerReader, read_layer
 from cloudctl.config.nodes import YamlNode
 from cloudctl.config.problems import ConfigProblem, KeyPath, Place, closest, excerpt, quoted
 from cloudctl.config.schema import Config
+from cloudctl.config.tables import size_as_json
 from cloudctl.model.errors import ConfigError
 
 SUBCHART = "cloudctl"
+# The chart writes a large config as JSON with no spaces. Helm may write a number longer than it was typed.
+_MAX_RENDERED = MAX_BYTES - 4096
 # An installed wheel has no chart, so its top-level values are listed here. A test keeps the two alike.
 CHART_VALUES = frozenset(
     {
@@ -74,8 +77,12 @@ def _to_config(files: list[YamlNode]) -> Config:
                 ConfigProblem((name,), "the chart has no such value", value.place, fix)
             )
     if (config := values.get("config")) and config.kind != "null":
+        reader.count(1, config.place)
         reader.add(root_key(), _a_map(config, f"{prefix}config"))
-    return reader.layer.to_config()
+    loaded = reader.layer.to_config()
+    if config and size_as_json(reader.layer.nested()) > _MAX_RENDERED:
+        raise ConfigError(f"{config.place}: the config is too large for its ConfigMap, which holds 1 MiB")
+    return loaded
 
 
 def _a_map(node: YamlNode, what: str) -> YamlNode:
@@ -142,12 +149,12 @@ class _ValuesReader(LayerReader):
             raise ConfigError(f"{place}: {problem}")
 
     def _value(self, key: ConfigKey, node: YamlNode, places: dict[KeyPath, Place]) -> Any:
-        self.count(len(node.items), node.place)
+        self.count(len(node.items) + length_in_values(node.text), node.place)
         return super()._value(key, node, places)
 
     def _entries(self, key: ConfigKey, node: YamlNode) -> dict[str, YamlNode]:
         entries = _merged(node)
-        self.count(len(entries), node.place)
+        self.count(len(entries) + sum(map(length_in_values, entries)), node.place)
         if key.children:
             return entries
         for each in _written_keys(node):

@@ -192,6 +192,7 @@ class Audit(Source, HasNotes):
         else:
             self._schedule(period)
             self.attempt = 0
+            self._engine.forget_all_but(found.seen, at.monotonic)
             self._metrics.last_success.set(self._clock.now())
             self._metrics.missing_tags.set(self._queue.name, found.lacking)
         self._metrics.attempt.set(self.attempt)
@@ -254,7 +255,7 @@ class Audit(Source, HasNotes):
             return _Findings(trouble=repr(error))
         found, plans = _Findings(), [each for each in planned.values() if isinstance(each, TagPlan)]
         for plan in plans:
-            self._engine.report_problems(plan)
+            self._engine.take_note(plan, at)
             found.trouble = str(plan.error or found.trouble)
             for each in plan.resources:
                 found.seen.add(each.resource.id)

@@ -30,6 +30,12 @@ def decisions_of(
         details = {**ids, "labels": dict(labels)}
         decisions.append(Decision(name, "toLabels maps these tags", "label", changes, details=details))
     left = [problem.message for problem in plan.problems]
+    left += [
+        f"tag {key!r} stays {each.resource.tags[key]!r}: it is not ours, and the config only fills a gap"
+        for each in plan.resources
+        for key in each.yielded
+    ]
+    left = list(dict.fromkeys(left))
     left += [f"EC2 does not show {each} yet" for each in plan.unseen]
     left += [
         f"tags {list(each.held)} stay on {each.resource.id}, since {PAUSED}"
@@ -71,11 +77,13 @@ def _decision(plan: TagPlan, each: ResourcePlan, about: str, ids: Mapping[str, s
 def _reason(plan: TagPlan, change: ResourcePlan) -> str:
     if change.adopted:
         return "adoptFrom takes over these tags, and the config decides which stay"
+    if change.lost_marker and not (change.write or change.remove):
+        return "someone has removed the marker"
     if change.write or not plan.owners:
         return plan.reason
     if change.remove:
         return "cloudctl wrote these keys, and they are no longer wanted"
-    return "the marker lists keys that are gone, or that are another installation's"
+    return "the marker lists keys that are gone, or whose values are now another's"
 
 
 def _changes(plan: ResourcePlan) -> Iterator[Change]:
@@ -102,7 +110,7 @@ def tag_table(
             "wanted": wanted[key].value if key in wanted else None,
             "source": wanted[key].source if key in wanted else None,
             "present": present.get(key),
-            "ours": key in present and marker.digest(key) in ours,
+            "ours": key in present and marker.claims(ours, key, present[key]),
         }
         for key in sorted({*wanted, *present} - {marker_key}, key=lambda key: (key not in wanted, key))
     ]

@@ -2,20 +2,25 @@
 
 import threading
 from collections.abc import Collection, Mapping
+from itertools import product
 from typing import NamedTuple
 
 import structlog
+from prometheus_client import Counter
 from structlog.typing import FilteringBoundLogger
 
 from cloudctl.aws.ec2 import MAX_FILTER_VALUES, Ec2
 from cloudctl.kube.events import EventRecorder, log_fields
 from cloudctl.model.provider_id import Skip
+from cloudctl.model.tag_rules import MARKER_PREFIX
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.controller import Batching
 from cloudctl.runtime.rate_limit import Pace
 from cloudctl.runtime.snapshot import Snapshot
+from cloudctl.runtime.telemetry import Metrics
 from cloudctl.runtime.worker import After, Drop, Outcome, Retry
 from cloudctl.tags.batcher import TagEdit
+from cloudctl.tags.known_tags import KnownTagsMemory
 from cloudctl.tags.outcome import outcome_of
 from cloudctl.tags.plan import TagPlan, WriteHistory
 from cloudctl.tags.recent_writes import RecentWrites, is_held_after_takeover
@@ -30,6 +35,16 @@ BATCHING = Batching(
     # A new resource's first tags must not wait for a batch of changes.
     new_size=MAX_FILTER_VALUES,
 )
+
+# An Event is kept for an hour, so a fight that goes on is reported again that often.
+REPORT_PERIOD = 3600.0
+_IGNORE_TAGS = "If Terraform manages it, add {} to the provider's ignore_tags"
+
+
+def repair_counter(metrics: Metrics) -> Counter:
+    return metrics.counter(
+        "cloudctl_tag_repairs_total", "Tags written again after others changed them.", "key"
+    )
 
 
 class TaggerNames(NamedTuple):
@@ -49,14 +64,24 @@ class TagEngine:
     """The workers and the audit share it."""
 
     def __init__(
-        self, tagger: TaggerNames, ec2: Ec2, events: EventRecorder, clock: Clock, took_over_at: float
+        self,
+        tagger: TaggerNames,
+        ec2: Ec2,
+        events: EventRecorder,
+        metrics: Metrics,
+        clock: Clock,
+        took_over_at: float,
     ) -> None:
         self._tagger = tagger
         self._ec2 = ec2
         self._events = events
         self._took_over_at = took_over_at
         self._log = structlog.get_logger(controller=tagger.controller)
+        self._clock = clock
+        self._started = clock.monotonic()
+        self._repairs = repair_counter(metrics)
         self._recent = RecentWrites(clock)
+        self._known = KnownTagsMemory(clock)
         self._lock = threading.Lock()
         self._refusals: dict[str, Refusals] = {}  # by resource; an entry is replaced, never changed
 
@@ -64,24 +89,34 @@ class TagEngine:
         with self._lock:
             refusals = {each: self._refusals[each] for each in resource_ids if each in self._refusals}
         is_held = is_held_after_takeover(self._took_over_at, at.edited_at(self._tagger.section), at.monotonic)
-        return WriteHistory(refusals, self._recent.of(resource_ids, at.monotonic), is_held)
+        last_writes = self._recent.of(resource_ids, at.monotonic)
+        return WriteHistory(refusals, last_writes, is_held, self._known.of(resource_ids))
 
     def forget_refusals(self) -> None:
         with self._lock:
             self._refusals.clear()
 
-    def record(self, plans: Mapping[str, TagPlan | Skip]) -> dict[str, Outcome]:
+    def forget_all_but(self, resource_ids: Collection[str], audit_began: float) -> None:
+        self._known.forget_all_but(resource_ids, audit_began)
+
+    def record(self, plans: Mapping[str, TagPlan | Skip], at: Snapshot) -> dict[str, Outcome]:
+        # A series that began at 1 would hide the first repair from `increase()`.
+        for key in getattr(at.config, self._tagger.section).wanted_keys:
+            self._repairs.labels(key)
         outcomes: dict[str, Outcome] = {}
         no_writes = WriteResults()
         for key, plan in plans.items():
             if isinstance(plan, TagPlan) and plan.is_stale:
                 outcomes[key] = After(1.0)
             elif isinstance(plan, TagPlan):
-                self.report_problems(plan)
+                self.take_note(plan, at)
                 outcomes[key] = self._outcome(plan, no_writes)
         return outcomes
 
-    def report_problems(self, plan: TagPlan) -> None:
+    def take_note(self, plan: TagPlan, at: Snapshot) -> None:
+        """Remembers the tags that are right, and reports what is left as it is."""
+        if not plan.is_stale:
+            self._known.note_read(plan.resources, at.monotonic)
         if plan.left_for:
             # That Node need not be ours, so it gets no Event.
             self._log.info("left as it is", node=plan.left_for, resource=plan.key, reason=plan.reason)
@@ -100,6 +135,11 @@ class TagEngine:
         results = write_tags(self._ec2, changing, self._recent, on_landed)
         for each in changing:
             resource = each.resource
+            self._report_repairs(plan_of[resource.id], each, results)
+            if resource.id in results.failures or resource.id in results.rejected:
+                self._known.note_failed(each)
+            else:
+                self._known.note_written(each)
             for key, error in results.rejected.get(resource.id, {}).items():
                 rule = f"EC2 refused it with {error.code}"
                 with self._lock:
@@ -109,6 +149,26 @@ class TagEngine:
                     }
                 self._report(plan_of[resource.id], tag_not_written(resource, key, rule), error=str(error))
         return results, {key: self._outcome(plan, results) for key, plan in plans.items()}
+
+    def _report_repairs(self, plan: TagPlan, written: ResourcePlan, results: WriteResults) -> None:
+        resource, found = written.resource, []
+        if (
+            written.lost_marker
+            and resource.id not in results.failures
+            and written.marker_after(written.write)
+        ):
+            fix = _IGNORE_TAGS.format(f"the key prefix {MARKER_PREFIX}")
+            message = f"someone removed the ownership marker from {resource.id}, and it was put back. {fix}"
+            found.append(TagProblem("MarkerRemoved", message))
+        for key in (each for each in written.repairs if each in results.written[resource.id]):
+            self._repairs.labels(key).inc()
+            if any(key in known.repaired for known in self._known.of([resource.id]).values()):
+                message = f"another tool keeps changing tag {key!r} on {resource.id}, and it was put back"
+                found.append(TagProblem("TagContested", f"{message}. {_IGNORE_TAGS.format('the key')}"))
+        period = str((self._clock.monotonic() - self._started) // REPORT_PERIOD)
+        for (reason, message), owner in product(found, plan.owners):
+            if self._events.record(owner, reason, message, warning=True, occasion=period):
+                self._log.warning(reason, **log_fields(owner), detail=message)
 
     def _outcome(self, plan: TagPlan, results: WriteResults) -> Outcome:
         tagger = self._tagger

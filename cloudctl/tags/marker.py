@@ -2,6 +2,10 @@
 
 Version 1 is `v1:` and then, sorted and run together, five characters for each key: the start of the
 URL-safe Base64 of the key's SHA-256. That fits 49 keys in a tag value, and equal sets give equal values.
+
+A value that must not replace another's is recorded too, while there is room, by two more such entries: one
+for the key and a NUL, and one for the key, a NUL, `=` and the value. A release that does not know of these
+takes them for keys that are gone, and drops them.
 """
 
 import base64
@@ -11,7 +15,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from cloudctl.model.tag_rules import MARKER_KEY_PATTERN, MARKER_PREFIX
+from cloudctl.model.tag_rules import MARKER_KEY_PATTERN, MARKER_PREFIX, MAX_VALUE_LENGTH
 
 # Follows the installation's name in the key of volumeTagging's marker. The key keeps the usual form, so that
 # a release which has no volumeTagging takes it for another installation's, and leaves its keys alone.
@@ -19,6 +23,7 @@ VOLUMES = "--volumes"
 
 _VERSION = "v1:"
 _WIDTH = 5
+_MAX_ENTRIES = (MAX_VALUE_LENGTH - len(_VERSION)) // _WIDTH
 _WELL_FORMED = re.compile(rf"{_VERSION}((?:[A-Za-z0-9_-]{{{_WIDTH}}})*)")
 _MARKER_KEY = re.compile(MARKER_KEY_PATTERN)
 
@@ -63,10 +68,22 @@ def digest(key: str) -> str:
     return base64.urlsafe_b64encode(hashlib.sha256(key.encode()).digest()).decode()[:_WIDTH]
 
 
-def encode(keys: Iterable[str]) -> str | None:
-    """None for no keys: the marker then goes."""
-    digests = sorted(set(map(digest, keys)))
-    return _VERSION + "".join(digests) if digests else None
+def encode(keys: Iterable[str], recorded: Iterable[tuple[str, str]] = ()) -> str | None:
+    """None for no keys: the marker then goes. `recorded` has some of the keys, each with its value."""
+    digests = set(map(digest, keys))
+    for key, value in sorted(recorded):
+        if len(digests) + 2 <= _MAX_ENTRIES:
+            digests.update((digest(f"{key}\0"), digest(f"{key}\0={value}")))
+    return _VERSION + "".join(sorted(digests)) if digests else None
+
+
+def records_value(listed: Collection[str], key: str) -> bool:
+    return digest(f"{key}\0") in listed
+
+
+def claims(listed: Collection[str], key: str, value: str) -> bool:
+    """Whether a marker with these digests lists the key, and records no other value for it."""
+    return digest(key) in listed and (not records_value(listed, key) or digest(f"{key}\0={value}") in listed)
 
 
 @lru_cache(maxsize=1024)

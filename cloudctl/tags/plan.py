@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple, TypeVar
 
 from cloudctl.kube.events import Subject
 from cloudctl.model.errors import ApiError
+from cloudctl.tags.known_tags import KnownTags
+from cloudctl.tags.marker import Markers
 from cloudctl.tags.recent_writes import LastWrite
-from cloudctl.tags.resource_plan import Refusals, ResourcePlan, TagProblem
+from cloudctl.tags.resource_plan import Refusals, Resource, ResourcePlan, TagProblem, plan_resource
 from cloudctl.tags.rules import Computed, UnknownValue, WantedTag
 
 T = TypeVar("T")
@@ -22,6 +24,14 @@ class WriteHistory(NamedTuple):
     refusals: Mapping[str, Refusals] = {}
     last_writes: Mapping[str, LastWrite] = {}
     held_after_takeover: bool = False
+    known: Mapping[str, KnownTags] = {}
+
+    def known_on(self, resource: Resource) -> Mapping[str, str]:
+        """Nothing if the read may be from before our write, which would look like someone's edit."""
+        if (known := self.known.get(resource.id)) is None:
+            return {}
+        write = self.last_writes.get(resource.id)
+        return {} if write and not known.were_seen and write.is_absent_from(resource.tags) else known.tags
 
     def is_missed_by(self, plans: Iterable[ResourcePlan]) -> bool:
         writes = self.last_writes
@@ -96,6 +106,32 @@ class TagPlan:
     @property
     def changes(self) -> bool:
         return bool(self.labels) or any(each.changes for each in self.resources)
+
+
+def plan_asked(
+    resource: Resource, asked: MergedTags, markers: Markers, history: WriteHistory, undecided: frozenset[str]
+) -> ResourcePlan:
+    return plan_resource(
+        resource,
+        asked.values,
+        markers.own,
+        asked.disputed | undecided,
+        history.refusals.get(resource.id, {}),
+        markers.adopted,
+        asked.yielding,
+        history.known_on(resource),
+    )
+
+
+def unknown_problems(asked: Iterable[MergedTags]) -> list[TagProblem]:
+    keys: dict[UnknownValue, set[str]] = {}
+    for each in asked:
+        for key, miss in each.unknown.items():
+            keys.setdefault(miss, set()).add(key)
+    return [
+        TagProblem("TagValueUnknown", f"{miss}, so tags {sorted(lacking)} get at most a default")
+        for miss, lacking in keys.items()
+    ]
 
 
 def undecided_problems(keys: frozenset[str]) -> list[TagProblem]:

@@ -25,10 +25,10 @@ class LastWrite(NamedTuple):
 
     def is_missed_by(self, plan: ResourcePlan) -> bool:
         """The plan's read may be from before this write. That matters only if it wants something else."""
-        tags = plan.resource.tags
-        return self.wanted != plan.wanted and all(
-            tags.get(key) == value for key, value in self.before.items()
-        )
+        return self.wanted != plan.wanted and self.is_absent_from(plan.resource.tags)
+
+    def is_absent_from(self, tags: Mapping[str, str]) -> bool:
+        return all(tags.get(key) == value for key, value in self.before.items())
 
 
 class RecentWrites:

@@ -41,9 +41,22 @@ class ResourcePlan:
     # Other installations' markers, whose keys have become ours. They go once our marker lists those keys.
     adopted: tuple[str, ...] = ()
     held: tuple[str, ...] = ()  # keys that would be removed but for a pause
+    # Keys whose value only fills a gap or replaces one of ours. The marker records what we write to them.
+    yielding: Collection[str] = ()
+    yielded: tuple[str, ...] = ()  # those that have another's value, and so are not in `wanted`
+    recorded: tuple[str, ...] = ()  # our keys whose present value the marker records
+    # What someone has undone since we last saw or wrote it: keys in `write`, and the marker.
+    repairs: tuple[str, ...] = ()
+    lost_marker: bool = False
 
     def marker_after(self, written: Iterable[str]) -> str | None:
-        return _marker_for((*self.keep, *written))
+        written = tuple(written)
+        keys = (*self.keep, *written)
+        values = {key: self.resource.tags[key] for key in self.recorded if key in keys}
+        for key in self.write.keys() & written if values or self.yielding else ():
+            values.pop(key, None)
+            values.update({key: self.write[key]} if key in self.yielding else {})
+        return _marker_for(keys, tuple(values.items()))
 
     @property
     def changes(self) -> bool:
@@ -59,11 +72,19 @@ class ResourcePlan:
             if key not in self.remove
         }
 
+    def own_tags_after(self) -> dict[str, str]:
+        """Those that are ours or as wanted, and the marker."""
+        tags = self.resource.tags
+        own = {key: value for key, value in self.wanted.items() if tags.get(key) == value}
+        own |= {key: tags[key] for key in self.keep} | dict(self.write)
+        return own | {self.marker_key: value} if (value := self.marker_after(self.write)) else own
+
 
 @lru_cache(maxsize=1024)
-def _marker_for(keys: tuple[str, ...]) -> str | None:
+def _marker_for(keys: tuple[str, ...], recorded: tuple[tuple[str, str], ...]) -> str | None:
     # A cluster tag can come from upstream's --tags. Unclaimed, it is never removed.
-    return marker.encode(key for key in keys if not tag_rules.is_reserved(key))
+    claimed = [key for key in keys if not tag_rules.is_reserved(key)]
+    return marker.encode(claimed, (each for each in recorded if each[0] in claimed))
 
 
 @lru_cache(maxsize=1024)
@@ -78,8 +99,13 @@ def plan_resource(
     disputed: Collection[str] = (),
     refusals: Mapping[tuple[str, str], str] = {},
     adopt: Collection[str] = (),
+    yielding: Collection[str] = (),
+    known: Mapping[str, str] = {},
 ) -> ResourcePlan:
-    """`disputed` keys are neither written nor removed. `adopt` holds the keys of markers to take over."""
+    """`disputed` keys are neither written nor removed. `adopt` holds the keys of markers to take over.
+
+    `known` has our tags and our marker as we last saw or wrote them, if we have.
+    """
 
     def untouched(reason: str, why: str) -> ResourcePlan:
         problems = (TagProblem(reason, f"{resource.id} is left as it is: {why}"),)
@@ -93,7 +119,24 @@ def plan_resource(
     adopted = tuple(name for name in others if name in adopt and others[name] is not None)
     listed = listed.union(*(others.pop(name) or () for name in adopted))
 
-    ours = {key for key in tags if listed and marker.digest(key) in listed and not tag_rules.is_reserved(key)}
+    ours = _claimed(tags, listed)
+    if lost_marker := marker_key in known and marker_key not in tags:
+        # If another installation has adopted our keys, it was right to remove our marker.
+        was_listed = marker.decode(known[marker_key]) or frozenset()
+        unchanged = (key for key in _claimed(tags, was_listed) if tags[key] == known.get(key))
+        ours.update(key for key in unchanged if not _other_owner(key, others))
+        listed |= was_listed
+    yielded = tuple(
+        key
+        for key in sorted(yielding)
+        if key in wanted
+        and tags.get(key, "").strip()
+        and tags[key] != wanted[key]
+        and (key not in ours or known.get(key, tags[key]) != tags[key])
+    )
+    if yielded:
+        ours.difference_update(yielded)
+        wanted = {key: value for key, value in wanted.items() if key not in yielded}
     stale = ours.difference(wanted, disputed)
     # A stale key that another installation lists too is forgotten, not removed.
     remove = tuple(sorted(key for key in stale if not _other_owner(key, others)))
@@ -109,7 +152,7 @@ def plan_resource(
     for key, value in sorted(wanted.items()):
         owner = _other_owner(key, others, might=key in tags and tags[key] != value and key not in ours)
         # Two installations that see a new Node together both claim the key. The lowest marker key keeps it.
-        if owner and not (marker.digest(key) in listed and marker_key < owner):
+        if owner and not (marker.digest(key) in listed and marker_key < owner and not lost_marker):
             keep.discard(key)
             left.append(_owned_by_other(resource, key, owner, marker_key, others[owner] is not None))
         elif tags.get(key) != value:
@@ -122,8 +165,26 @@ def plan_resource(
             else:
                 write[key], used = value, needed
     return ResourcePlan(
-        resource, marker_key, wanted, write, remove, frozenset(keep), tuple(left), adopted=adopted
+        resource,
+        marker_key,
+        wanted,
+        write,
+        remove,
+        frozenset(keep),
+        tuple(left),
+        adopted=adopted,
+        yielding=yielding,
+        yielded=yielded,
+        recorded=tuple(key for key in ours if marker.records_value(listed, key)),
+        repairs=tuple(key for key in write if key in known and known[key] != tags.get(key)),
+        lost_marker=lost_marker,
     )
+
+
+def _claimed(tags: Mapping[str, str], listed: Collection[str]) -> set[str]:
+    if not listed:
+        return set()
+    return {key for key in tags if marker.claims(listed, key, tags[key]) and not tag_rules.is_reserved(key)}
 
 
 def tag_not_written(resource: Resource, key: str, rule: str) -> TagProblem:

@@ -36,6 +36,11 @@ COSTLY = {
         rules({f"k{n}": "{x}" * 333 for n in range(800)}),
         "{x} is not a field",
     ),
+    "a table of 60,000 cells": (
+        CONFIG,
+        {"tables": {"t": {f"r{n}": dict.fromkeys("abcde", "1") for n in range(12_000)}}},
+        "over 50000 values",
+    ),
     "variables that double": (
         ("import",),
         container(["--v=$(v25)"], DOUBLING),
@@ -124,6 +129,6 @@ def test_only_the_mistakes_that_are_shown_get_a_suggestion(tmp_path, monkeypatch
 
 
 def test_values_hold_no_more_config_than_the_pod_would_load(tmp_path):
-    (tmp_path / "file.yaml").write_text(json.dumps({"config": {"tagging": {"adoptFrom": ["a"] * 10_001}}}))
-    with pytest.raises(ConfigError, match="over 10000 values"):
+    (tmp_path / "file.yaml").write_text(json.dumps({"config": {"tagging": {"adoptFrom": ["a"] * 50_001}}}))
+    with pytest.raises(ConfigError, match="over 50000 values"):
         as_values(tmp_path / "file.yaml")

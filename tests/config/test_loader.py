@@ -190,7 +190,7 @@ UNBOUNDED = {
     "large": ("#" * 2**20 + "\n", "1 MiB"),
     "deep yaml": ("a: " + "[" * 500_000, "nested"),
     "deep json": ('{"a":' * 100_000, "nested"),
-    "wide": ("- a\n" * 250_000, "10000 values"),
+    "wide": ("- a\n" * 250_000, "50000 values"),
     "doubling aliases": (aliases("[@, @]"), "aliases"),
     "chained merges": (aliases("{<<: @}"), "aliases"),
     "a long text many times": (f"a: &a {'x' * 500_000}\nb: [{'*a,' * 5000}]", "aliases"),
@@ -198,7 +198,7 @@ UNBOUNDED = {
         "name:\n- &a0 x\n" + "".join(f"- &a{n + 1} {'[' * 17}*a{n}{']' * 17}\n" for n in range(30)),
         "nested",
     ),
-    "wide json": ('{"a": [' + '"",' * 300_000 + '""]}', "10000 values"),
+    "wide json": ('{"a": [' + '"",' * 300_000 + '""]}', "50000 values"),
     "circular": ("tagging: &a {<<: *a}\n", "alias"),
     "many unknown keys": ("".join(f"key{n}: 1\n" for n in range(1000)), "and 970 more"),
 }

@@ -5,10 +5,26 @@ from cloudctl.model.node import Node
 TEAM = {"team": "core"}
 ALL_KINDS = ["instance", "volume", "networkInterface"]
 GRACE = 300.0
+TEAMS = {
+    "payments": {"Cost centre": "0041", "Owner": "{zone}"},
+    "Search": {"Cost centre": "0042"},
+    "shared": {"Cost centre": "0001"},
+}
 
 
 def config(top=None, **tagging):
     return {"lifecycle": {"enabled": False}, "tagging": {"tags": TEAM, **tagging}, **(top or {})}
+
+
+def cost_center(**changes):
+    lookup = {"table": "teams", "column": "Cost centre"}
+    return {"from": "{label:team}", "lookup": lookup, "default": "9999", **changes}
+
+
+def billing(**changes):
+    """A config that looks CostCenter up by the label `team`."""
+    rule = {"tags": {"CostCenter": cost_center(**changes)}}
+    return config({"tables": {"teams": TEAMS}}, tags={}, rules=[rule])
 
 
 def dropped(leader):

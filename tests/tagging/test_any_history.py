@@ -105,6 +105,19 @@ class History:
             wanted["d"] = {"ours-1": "ours-2", "ours-2": "ours-1"}[labels["a"]]
         return wanted
 
+    def is_default(self, instance, kind, key):
+        labels, rules = self.nodes[instance], self.settings["rules"]
+        is_mapped = key in self.settings["fromLabels"]
+        is_default = not (is_mapped and key in labels) and (
+            is_mapped or any(key in rule["tags"] for rule in rules)
+        )
+        for rule in rules if key == "c" else ():
+            if rule is FALLBACK:
+                is_default = not (labels.get("a") or labels.get("b"))
+            elif rule is SELECTED and labels.get("d") == "ours-1" and kind == "instance":
+                is_default = False
+        return is_default and not (key == "d" and SWAPPED in rules and "a" in labels)
+
     def wanted_by_claim(self, claim):
         wanted = {}
         for rule in self.volume_rules if claim in self.claims else ():
@@ -206,7 +219,10 @@ class History:
         self.leader.run_for(GRACE, step=GRACE)
         for instance, resource, kind in self.resources():
             tags, wanted = self.fleet.tags(resource), self.wanted(instance, kind)
-            assert wanted.items() <= tags.items()
+            theirs = {
+                key for key in wanted if tags.get(key) == "theirs" and self.is_default(instance, kind, key)
+            }
+            assert {key: value for key, value in wanted.items() if key not in theirs}.items() <= tags.items()
             if instance in self.nodes or self.untags:
                 assert [key for key in tags if key not in wanted and tags[key] in OUR_VALUES] == []
                 assert wanted or self.leader.marker_key not in self.ec2.tags(resource), "a marker is left"

@@ -23,8 +23,8 @@ def rules(*each, **settings):
     return {"rules": list(each), **settings}
 
 
-def asked(tagging, labels, kind="instance", provider_id=f"aws:///us-east-1a/{ID}"):
-    settings = Config.model_validate({"clusterName": "prod", "tagging": tagging})
+def asked(tagging, labels, kind="instance", provider_id=f"aws:///us-east-1a/{ID}", **top):
+    settings = Config.model_validate({"clusterName": "prod", "tagging": tagging, **top})
     node = Node("n", "1", labels=labels, annotations={"note": "hi"}, provider_id=provider_id)
     return intent_for(ID, [node], scope_of(settings, "us-east-1"), settings.tagging).wanted[kind]
 

@@ -9,4 +9,7 @@ data:
   config.yaml: |
     {{- $config := include "cloudctl.config" . | fromJson }}
     {{- /* Helm erases "<no value>" from its output and leaves a key "<<" unquoted. Its JSON escapes "<". */}}
-    {{- ternary (toPrettyJson $config) (toYaml $config) (contains "<" (toYaml $config)) | nindent 4 }}
+    {{- $text := toYaml $config }}
+    {{- $text = ternary (toPrettyJson $config) $text (contains "<" $text) }}
+    {{- /* A ConfigMap holds 1 MiB, of which a large table's indents would take much. */}}
+    {{- ternary (toJson $config) $text (gt (len $text) 524288) | nindent 4 }}

@@ -95,7 +95,7 @@ class TaggingController(Controller[TagsRead, TagPlan | Skip], Previewable, Audit
     def record(
         self, keys: list[str], plans: Mapping[str, TagPlan | Skip], at: Snapshot
     ) -> dict[str, Outcome]:
-        return self._engine.record(plans)
+        return self._engine.record(plans, at)
 
     def apply(self, plans: Mapping[str, TagPlan | Skip], at: Snapshot) -> dict[str, Outcome]:
         due, settings = to_apply(plans), at.config.tagging

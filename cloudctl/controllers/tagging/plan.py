@@ -13,7 +13,7 @@ from cloudctl.model.possible_nodes import PossibleNode, could_be
 from cloudctl.model.tag_rules import clusters_named
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.tags.marker import Markers
-from cloudctl.tags.plan import TagPlan, WriteHistory, undecided_problems
+from cloudctl.tags.plan import TagPlan, WriteHistory, plan_asked, undecided_problems, unknown_problems
 from cloudctl.tags.resource_plan import Resource, ResourcePlan, TagProblem, plan_resource, without_removals
 
 
@@ -75,6 +75,7 @@ def plan(
     problems = (
         *dict.fromkeys(problem for each in resources for problem in each.problems),
         *_disputes(intent),
+        *unknown_problems(intent.wanted.values()),
         *undecided_problems(undecided),
         *label_problems,
     )
@@ -95,9 +96,7 @@ def _plan_one(
     if asked is None:
         return plan_resource(resource, {}, markers.own)
     # An instance with no Node here may have one in the other installation's cluster, so nothing is adopted.
-    adopt = markers.adopted if intent.nodes else ()
-    refusals = history.refusals.get(resource.id, {})
-    return plan_resource(resource, asked.values, markers.own, asked.disputed | undecided, refusals, adopt)
+    return plan_asked(resource, asked, markers if intent.nodes else Markers(markers.own), history, undecided)
 
 
 def _disputes(intent: TagIntent) -> list[TagProblem]:

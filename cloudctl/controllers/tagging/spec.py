@@ -19,7 +19,7 @@ from cloudctl.tags.unknown_labels import unknown_labels
 
 def _build(given: Dependencies) -> TaggingController:
     memory, transport = TaggingMemory(), given.transport
-    engine = TagEngine(TAGGER, given.ec2, given.events, given.clock, given.took_over_at)
+    engine = TagEngine(TAGGER, given.ec2, given.events, given.metrics, given.clock, given.took_over_at)
     reader = TagReader(given.informers.node_cache, given.ec2, given.cluster_id, memory, engine)
     metrics = TaggingMetrics(given.metrics)
     return TaggingController(

@@ -93,7 +93,7 @@ class VolumeTaggingController(Controller[VolumesRead, TagPlan | Skip], Previewab
     def record(
         self, keys: list[str], plans: Mapping[str, TagPlan | Skip], at: Snapshot
     ) -> dict[str, Outcome]:
-        return self._engine.record(plans)
+        return self._engine.record(plans, at)
 
     def apply(self, plans: Mapping[str, TagPlan | Skip], at: Snapshot) -> dict[str, Outcome]:
         return self._engine.apply(to_apply(plans))[1]

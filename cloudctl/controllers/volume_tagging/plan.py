@@ -8,8 +8,15 @@ from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Volume
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.tags.marker import Markers
-from cloudctl.tags.plan import MergedTags, TagPlan, WriteHistory, undecided_problems
-from cloudctl.tags.resource_plan import Resource, TagProblem, plan_resource, without_removals
+from cloudctl.tags.plan import (
+    MergedTags,
+    TagPlan,
+    WriteHistory,
+    plan_asked,
+    undecided_problems,
+    unknown_problems,
+)
+from cloudctl.tags.resource_plan import Resource, TagProblem, without_removals
 
 
 def plan(
@@ -43,12 +50,9 @@ def plan(
         return verdict("leave", f"the volume is {answer.state}; its tags stay, for the bill")
 
     resource = Resource(volume_id, "volume", answer.tags, zone=answer.zone)
-    refusals = history.refusals.get(volume_id, {})
-    planned = plan_resource(
-        resource, asked.values, markers.own, asked.disputed | undecided, refusals, markers.adopted
-    )
+    planned = plan_asked(resource, asked, markers, history, undecided)
     planned = without_removals(planned) if at.pause else planned
-    problems = [*planned.problems, *undecided_problems(undecided)]
+    problems = [*planned.problems, *unknown_problems([asked]), *undecided_problems(undecided)]
     if asked.disputed:
         # The Event goes to each claim, so it names no other tenant's.
         names = ", ".join(each.volume.name for each in bindings)

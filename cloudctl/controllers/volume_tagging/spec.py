@@ -34,7 +34,7 @@ def _metrics(metrics: Metrics) -> AuditMetrics:
 def _build(given: Dependencies) -> VolumeTaggingController:
     storage = Storage.of(given.informers)
     given.events.follow(Claim.kind, storage.claims)
-    engine = TagEngine(TAGGER, given.ec2, given.events, given.clock, given.took_over_at)
+    engine = TagEngine(TAGGER, given.ec2, given.events, given.metrics, given.clock, given.took_over_at)
     return VolumeTaggingController(
         storage, given.ec2, engine, given.cluster_id, _metrics(given.metrics), given.clock
     )

@@ -105,7 +105,7 @@ class TaggingController(Controller[tuple[TagsRead, OrphanFacts], TagPlan | Skip]
     def record(
         self, keys: list[str], plans: Mapping[str, TagPlan | Skip], at: Snapshot
     ) -> dict[str, Outcome]:
-        return self._engine.record(plans)
+        return self._engine.record(plans, at)
 
     def apply(self, plans: Mapping[str, TagPlan | Skip], at: Snapshot) -> dict[str, Outcome]:
         due, settings = to_apply(plans), at.config.tagging

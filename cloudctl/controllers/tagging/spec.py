@@ -22,7 +22,7 @@ from cloudctl.tags.unknown_labels import unknown_labels
 
 def _build(given: Dependencies) -> TaggingController:
     memory, transport = TaggingMemory(), given.transport
-    engine = TagEngine(TAGGER, given.ec2, given.events, given.clock, given.took_over_at)
+    engine = TagEngine(TAGGER, given.ec2, given.events, given.metrics, given.clock, given.took_over_at)
     reader = TagReader(given.informers.node_cache, given.ec2, given.cluster_id, memory, engine)
     storage = partial(Storage.listed_now, transport, given.clock)
     orphans = OrphanReader(given.informers.node_cache, storage, given.ec2, engine, reader.markers)

@@ -32,6 +32,11 @@ def marker_key(name: str, cluster_id: str) -> str:
     return f"{MARKER_PREFIX}{name}:{cluster_id}"
 
 
+def marker_of_tagging(key: str) -> str:
+    """Given either tagger's marker key, that of the same installation's tagging."""
+    return key.replace(f"{VOLUMES}:", ":")
+
+
 def is_marker(key: str) -> bool:
     return key.startswith(MARKER_PREFIX) and _MARKER_KEY.fullmatch(key) is not None
 

@@ -5,9 +5,9 @@ from cloudctl.model.instance import Instance
 from cloudctl.model.node import IGNORE_ANNOTATION, is_true
 from cloudctl.model.tag_rules import IGNORE_TAG
 from cloudctl.runtime.snapshot import Snapshot
-from cloudctl.tags.marker import VOLUMES, Markers, is_marker
-from cloudctl.tags.plan import MergedTags, TagPlan, WriteHistory
-from cloudctl.tags.resource_plan import Resource, ResourcePlan, plan_resource, without_removals
+from cloudctl.tags.marker import Markers, is_marker, marker_of_tagging
+from cloudctl.tags.plan import MergedTags, TagPlan, WriteHistory, plan_asked
+from cloudctl.tags.resource_plan import Resource, ResourcePlan, without_removals
 
 _IGNORED = f"its Node or PersistentVolume has the annotation {IGNORE_ANNOTATION}"
 
@@ -18,9 +18,9 @@ def plan_fill(
     """A value may be a former owner's, or a correction by hand, so only absent keys are written."""
     if why := _why_not_filled(orphan, markers, at.scope.cluster_name):
         return TagPlan(orphan.id, (), 0.0, "leave", why)
-    absent = {key: value for key, value in asked.values.items() if key not in orphan.tags}
-    refusals = history.refusals.get(orphan.id, {})
-    planned = plan_resource(_resource(orphan), absent, markers.own, orphan.tags, refusals, yielding=absent)
+    absent = {key: tag for key, tag in asked.wanted.items() if key not in orphan.tags}
+    filling = MergedTags(absent, disputed=frozenset(orphan.tags), yielding=frozenset(absent))
+    planned = plan_asked(_resource(orphan), filling, Markers(markers.own), history, frozenset())
     return _applying(planned, "it has no Node or claim, and fillOrphans is on", history, at)
 
 
@@ -30,7 +30,7 @@ def plan_removal(marked: BilledResource, markers: Markers, history: WriteHistory
         return TagPlan(marked.id, (), 0.0, "leave", _IGNORED)
     if name and clusters and name not in clusters:
         return TagPlan(marked.id, (), 0.0, "leave", f"it is tagged for cluster {min(clusters)}, not {name}")
-    planned = plan_resource(_resource(marked), {}, markers.own)
+    planned = plan_asked(_resource(marked), MergedTags(), Markers(markers.own), history, frozenset())
     return _applying(planned, "it has our marker, and removeAll is on", history, at)
 
 
@@ -51,7 +51,7 @@ def _why_not_filled(orphan: BilledResource, markers: Markers, cluster_name: str)
         return "it lacks the cluster's tag"
     ours = {markers.own, *markers.adopted}
     for key in (*orphan.tags, *(host.tags if host else ())):
-        if is_marker(key) and key.replace(f"{VOLUMES}:", ":") not in ours:
+        if is_marker(key) and marker_of_tagging(key) not in ours:
             return f"another installation has tagged it, with the marker {key}"
     return None
 

@@ -7,7 +7,7 @@ from cloudctl.controllers.volume_tagging.binding import Binding, wanted_tags
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Volume
 from cloudctl.runtime.snapshot import Snapshot
-from cloudctl.tags.marker import Markers
+from cloudctl.tags.marker import Markers, marker_of_tagging
 from cloudctl.tags.plan import (
     MergedTags,
     TagPlan,
@@ -50,6 +50,8 @@ def plan(
         return verdict("leave", f"the volume is {answer.state}; its tags stay, for the bill")
 
     resource = Resource(volume_id, "volume", answer.tags, zone=answer.zone)
+    if at.config.tagging.fill_orphans and not answer.dies_with_instance:
+        markers = with_filled(markers)
     planned = plan_asked(resource, asked, markers, history, undecided)
     planned = without_removals(planned) if at.pause else planned
     problems = [*planned.problems, *unknown_problems([asked]), *undecided_problems(undecided)]
@@ -62,3 +64,8 @@ def plan(
         problems.append(TagProblem("TagDisputed", message))
     is_stale = history.is_missed_by([planned])
     return verdict("apply", "the rules ask for these tags", (planned,), tuple(problems), is_stale=is_stale)
+
+
+def with_filled(markers: Markers) -> Markers:
+    """Tagging fills a volume while it has no claim. A claim then takes those keys over."""
+    return markers._replace(adopted=[*markers.adopted, marker_of_tagging(markers.own)])

@@ -1,12 +1,12 @@
 """What volumeTagging needs."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from cloudctl.config.schema import Config
 from cloudctl.controllers.spec import Dependencies, Spec
 from cloudctl.controllers.volume_tagging.binding import idle_reason
 from cloudctl.controllers.volume_tagging.controller import VolumeTaggingController
+from cloudctl.controllers.volume_tagging.plan import with_filled
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.storage import Storage
 from cloudctl.model.finding import Finding
@@ -44,10 +44,15 @@ def _iam(config: Config, previous: Config | None) -> Iam:
     settings = config.volume_tagging
     if idle_reason(settings):
         return Iam()
+
+    def markers(cluster_id: str) -> Markers:
+        own = Markers.of(config.name, settings.adopt_from, cluster_id, VOLUMES)
+        return with_filled(own) if config.tagging.fill_orphans else own
+
     rights = TagRights(
         wanted=dict.fromkeys(settings.wanted_keys, ""),
         earlier_keys=previous.volume_tagging.wanted_keys if previous else None,
-        markers=partial(Markers.of, config.name, settings.adopt_from, suffix=VOLUMES),
+        markers=markers,
         kinds=["volume"],
         kinds_to_clear=["volume"],
         remove_all=settings.remove_all,

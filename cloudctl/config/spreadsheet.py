@@ -37,7 +37,7 @@ def read_spreadsheet(data: bytes, file_name: str, key_column: str) -> Spreadshee
     if "\0" in text:
         raise ConfigError(f"{file_name}: this is not UTF-8 text. {_SAVE_AS}")
     separator, header = _find_header(text, file_name, key_column)
-    names = _Header(header, key_column, file_name)
+    names = _Columns(header, key_column, file_name)
     rows: dict[str, dict[str, str]] = {}
     first_with: dict[str, tuple[int, str]] = {}
     keyless, values = [], 0
@@ -116,7 +116,7 @@ def _filled(row: _Row) -> int:
     return sum(map(bool, row.cells))
 
 
-class _Header:
+class _Columns:
     def __init__(self, row: _Row, key_column: str, file_name: str) -> None:
         self._file_name = file_name
         self._names = row.cells

@@ -188,7 +188,7 @@ def test_any_rule_gives_a_config_or_a_clear_error_and_no_value_is_read_as_a_temp
                 node = Node("leaked", "1", labels={"a": given, "secret": "leaked"}, annotations={"b": given})
                 scope = scope_of(config, "us-east-1")
                 wanted = wanted_tags(node, ProviderId("i-1", "z"), "instance", scope, config.tagging)
-                return {key: tag.value for key, tag in wanted.items()}
+                return {key: tag.value for key, tag in wanted.wanted.items()}
 
             got = values(hostile)
             assert not any("leaked" in each for each in got.values())

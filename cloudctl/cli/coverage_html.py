@@ -68,8 +68,11 @@ def _figures(coverage: Coverage) -> Iterator[Element]:
             _share(coverage.complete, len(resources)),
             f"{coverage.complete:,} of {count(len(resources), 'resource')} have {keys}",
         ),
-        (_share(good_gib, gib), f"{good_gib:,} of {gib:,} GiB of volumes do"),
-        (f"{defaults:,}", "with a default, which names no owner"),
+        (_share(good_gib, gib), f"{good_gib:,} of {gib:,} GiB of volumes have them"),
+        (
+            _share(defaults, len(resources)),
+            f"{defaults:,} of {len(resources):,} have a default, which names no owner",
+        ),
     ):
         yield _tag("div", _tag("strong", figure), _tag("span", text))
 
@@ -92,7 +95,9 @@ def _shares(coverage: Coverage) -> Element:
         )
         for each in totals.shares(coverage)
     )
-    return _table(("Kind", "Key", "Share", "#Resources", "#Defaults", "#Gaps", "#GiB in gaps"), list(rows))
+    return _table(
+        "shares", ("Kind", "Key", "Share", "#Resources", "#Defaults", "#Gaps", "#GiB in gaps"), list(rows)
+    )
 
 
 def _values(coverage: Coverage, key: str) -> Iterator[Element]:
@@ -115,7 +120,7 @@ def _values(coverage: Coverage, key: str) -> Iterator[Element]:
 
     yield _tag("h2", f"Totals by {key}")
     yield from _long_table(
-        ("Value", "Instances", "GiB of volumes", "#All resources", "Note"), list(map(row, values))
+        "values", ("Value", "Instances", "GiB of volumes", "#All resources", "Note"), list(map(row, values))
     )
 
 
@@ -140,7 +145,7 @@ def _gaps(coverage: Coverage) -> Iterator[Element]:
         for gaps in lacking[:MOST_ROWS]
         for each in [gaps[0].resource]
     ]
-    yield from _long_table(("Resource", "Kind", "GiB", "Belongs to", "Lacks"), rows, len(lacking))
+    yield from _long_table("gaps", ("Resource", "Kind", "GiB", "Where", "Lacks"), rows, len(lacking))
     yield _tag("h2", "What would close them")
     groups = totals.gap_groups(coverage)[:MOST_ROWS]
     yield _tag(
@@ -158,16 +163,16 @@ def _bar(part: int, whole: int, label: str, look: str = "") -> Element:
 
 
 def _long_table(
-    headings: Sequence[str], rows: Sequence[Sequence[Content]], total: int = 0
+    look: str, headings: Sequence[str], rows: Sequence[Sequence[Content]], total: int = 0
 ) -> Iterator[Element]:
-    yield _table(headings, rows[:ROWS_OPEN])
+    yield _table(look, headings, rows[:ROWS_OPEN])
     if rest := rows[ROWS_OPEN:MOST_ROWS]:
-        yield _tag("details", _tag("summary", f"{len(rest):,} more"), _table(headings, rest))
+        yield _tag("details", _tag("summary", f"{len(rest):,} more"), _table(look, headings, rest))
     if (hidden := max(total, len(rows)) - MOST_ROWS) > 0:
         yield _tag("p.quiet", f"{hidden:,} more are not shown. The wide CSV has every resource.")
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[Content]]) -> Element:
+def _table(look: str, headings: Sequence[str], rows: Iterable[Sequence[Content]]) -> Element:
     """A heading that starts with # is over numbers."""
 
     def cell(content: Content) -> Element:
@@ -180,7 +185,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[Content]]) -> Elemen
         *(_tag("th.number", each[1:]) if each.startswith("#") else _tag("th", each) for each in headings),
     )
     body = _tag("tbody", *(_tag("tr", *map(cell, row)) for row in rows))
-    return _tag("div.scrolls", _tag("table", _tag("thead", head), body))
+    return _tag("div.scrolls", _tag(f"table.{look}", _tag("thead", head), body))
 
 
 def _tag(name: str, *content: Element | str, **attributes: str) -> Element:

@@ -267,7 +267,7 @@ def test_the_page_has_the_share_the_totals_and_the_gaps_by_size(coverage, rig, e
     page = coverage(*form, "-o", "html").out
     texts = Parsed(page).texts
     assert "33.3%" in texts
-    assert "20 of 8,025 GiB of volumes do" in texts
+    assert "20 of 8,025 GiB of volumes have them" in texts
     assert "0041" in texts[texts.index("Totals by CostCenter") :]
     assert texts.index(leaks[1]) < texts.index(small) < texts.index(leaks[2])
     assert 'style="width:100.0%"' in page

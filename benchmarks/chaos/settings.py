@@ -75,6 +75,7 @@ def daemon_config(
             "enabled": True,
             "pollPeriod": "1s",
             "maxConcurrent": MAX_CONCURRENT,
+            "replacementReadyFor": "0s",
             "waitForReplacement": waits_for_replacement,
             "unhealthyConditions": [{"type": UNHEALTHY_CONDITION, "after": "1s"}],
             "scheduledEvents": True,

@@ -16,11 +16,11 @@ from tests.e2e.paths import ARCHIVES, LOGS, REPOSITORY, RUNTIME, WORK
 
 
 class Machine:
-    def __init__(self, ec2: ScratchEc2, zone: str, tags: dict[str, str]) -> None:
+    def __init__(self, ec2: ScratchEc2, instance_id: str) -> None:
         self._ec2 = ec2
-        self.zone = zone
-        [self.instance_id] = ec2.launch(zone=zone, tags=tags)
+        self.instance_id = instance_id
         instance = ec2.describe(self.instance_id)
+        self.zone: str = instance["zone"]
         self.address: str = instance["private_ip"]
         self.name: str = instance["private_dns_name"]
         self.provider_id = ec2.provider_id(self.instance_id)

@@ -36,7 +36,10 @@ def boot_control_nodes(cluster: Testbed) -> None:
 
 
 def install(cluster: Testbed) -> None:
-    cluster.more_config = {"interruptions": {"enabled": True, "queueUrl": cluster.queue.url}}
+    cluster.more_config = {
+        "interruptions": {"enabled": True, "queueUrl": cluster.queue.url},
+        "retirement": {"replacementReadyFor": "5s"},
+    }
     cluster.helm("install", FIRST_TAGS)
     for machine in cluster.control_machines:
         # A Node with no providerID is found only among its cluster's instances, so this needs the name.
@@ -206,12 +209,9 @@ def retire(cluster: Testbed) -> None:
         available.append(len(workloads.serving(api, "web")))
         return worker.state() != "running"
 
-    with ThreadPoolExecutor() as pool:
-        waiting = pool.submit(cluster.as_admin, "retire", worker.name, "--wait", "--timeout=2m")
-        cluster.kubectl("patch", "pdb/web", "--namespace=default", '--patch={"spec":{"minAvailable":1}}')
-        cluster.wait_for("The instance is terminated", is_ending)
-        worker.power_off()
-        note(waiting.result().splitlines()[-1])
+    cluster.kubectl("patch", "pdb/web", "--namespace=default", '--patch={"spec":{"minAvailable":1}}')
+    cluster.wait_for("The instance is terminated", is_ending)
+    worker.power_off()
     expect("The fewest pods of web that served", min(available), 1)
     evicted = [event["message"] for event in api.events(worker.name) if event["reason"] == "PodEvicted"]
     counts = {name: sum(f"default/{name}-" in each for each in evicted) for name in ("web", "tolerant")}
@@ -270,6 +270,36 @@ def interrupt(cluster: Testbed) -> None:
     wait_until_deleted(cluster, worker)
 
 
+def surge(cluster: Testbed) -> None:
+    api, old, new = cluster.api, cluster.member, cluster.next_member
+    available = []
+
+    def states() -> list[str | None]:
+        available.append(len(workloads.serving(api, "pinned")))
+        return [cluster.group.states().get(each.instance_id) for each in (old, new)]
+
+    old.boot(cluster.control_plane, "--node-labels=pool=workers", with_images=True)
+    cluster.wait_for("Ready of the member", partial(cluster.ready, old), "True")
+    wait_until_initialized(cluster, old)
+    # These can run only in the group, so with no surge their budget would hold the drain for ever.
+    workloads.deploy(api, "pinned", 2, nodeSelector={"pool": "workers"})
+    workloads.add_budget(api, "pinned", min_available=1)
+    cluster.wait_for("The hosts of pinned", partial(workloads.hosts, api, "pinned"), [old.name] * 2)
+
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(cluster.as_admin, "retire", old.name, "--wait", "--timeout=170s")
+        cluster.wait_for("The members' states", states, ["Standby", "InService"])
+        expect("The cordon before the replacement", api.node(old.name)["spec"].get("unschedulable"), None)
+        new.boot(cluster.control_plane, "--node-labels=pool=workers", with_images=True)
+        cluster.wait_for("The members' states", states, [None, "InService"])
+        old.power_off()
+        note(waiting.result().splitlines()[-1])
+    expect("The fewest pods of pinned that served", min(available), 1)
+    expect("The hosts of pinned", workloads.hosts(api, "pinned"), [new.name] * 2)
+    expect("The group's desired size", cluster.group.desired, 1)
+    wait_until_deleted(cluster, old)
+
+
 def _warnings_in_pod(cluster: Testbed) -> list[str]:
     check = ("cloudctl", "check", "--config=/etc/cloudctl/config.yaml", "--output=json")
     findings = json.loads(cluster.kubectl("exec", "daemonset/cloudctl", "--", *check))["checks"]
@@ -325,6 +355,7 @@ STEPS = {
     "With room in the budget the drain ends, and the instance is terminated": retire,
     "The slot is held until a new kubelet is Ready": replace,
     "A Spot notice drains a kubelet, and its Node goes with the instance": interrupt,
+    "A group's member is drained only once the kubelet of its replacement is Ready": surge,
 }
 
 

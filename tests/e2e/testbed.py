@@ -36,9 +36,12 @@ class Testbed:
         self.queue = self.ec2.sqs.create_queue()
         # Only the instances' tags hold the name, so cloudctl can learn it in no other way.
         tags = {f"kubernetes.io/cluster/e2e-{secrets.token_hex(4)}": "owned"}
-        self.machines = [Machine(self.ec2, f"{self.ec2.region}{zone}", tags) for zone in "abcddd"]
+        ids = [self.ec2.launch(zone=f"{self.ec2.region}{zone}", tags=tags)[0] for zone in "abcddd"]
+        # The API server must know each kubelet's name from the start, so the group has a warm pool.
+        self.group = self.ec2.autoscaling.create_group("workers", 1, tags=tags, warm_size=1, max_size=1)
+        self.machines = [Machine(self.ec2, each) for each in (*ids, *self.group.states())]
         *self.control_machines, self.young_worker, self.late_worker = self.machines[:4]
-        self.busy_worker, self.replacement = self.machines[4:]
+        self.busy_worker, self.replacement, self.member, self.next_member = self.machines[4:]
 
         metadata = {}
         for machine in self.control_machines:

@@ -5,11 +5,12 @@ from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.unserved import Demand, Demands
 from cloudctl.kube.node_cache import named_instance
 from cloudctl.model.condition_kind import condition_writer
-from cloudctl.model.node import Node
+from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
 
 
 def _demand_on(node: Node) -> Demand | None:
-    if not is_requested(node):
+    # An automatic retirement that nobody goes on with can leave a cordon, or an instance in Standby.
+    if not (is_requested(node) or RETIREMENT_ANNOTATION in node.annotations):
         return None
     operation = saved_operation(node, named_instance(node) or "")
     if isinstance(operation, Operation):

@@ -66,8 +66,10 @@ def plan(facts: WaitFacts, old: OldNode, at: Snapshot, discarded: Collection[str
     # A member in Standby gets no health checks, so its group goes on listing it after its end.
     if isinstance(answer, Missing) or (isinstance(answer, Instance) and answer.is_ending):
         old = OldNode.GONE
-    elif old is OldNode.GONE and _state_of(facts) == STANDBY and not wait.is_gone:
-        return WaitPlan(wait, f"its Node is gone, and {wait.instance_id} is still in Standby")
+    elif old is OldNode.GONE and _may_be_in_standby(facts) and not wait.is_gone:
+        reason = f"its Node is gone, and {wait.instance_id} may still be in Standby"
+        reason += f"; {facts.error}" if facts.error else ""
+        return WaitPlan(wait, reason, problem=f"{wait.node}: {reason}" if is_overdue(wait, at) else "")
     elif old is OldNode.BACK or (old is OldNode.RUNS_ON and not wait.roles) or wait.is_dropped:
         return _undo(facts, at)
     return _await(facts, old is OldNode.GONE, at, discarded)
@@ -76,6 +78,11 @@ def plan(facts: WaitFacts, old: OldNode, at: Snapshot, discarded: Collection[str
 def _state_of(facts: WaitFacts) -> str:
     member = facts.census.group.members.get(facts.match.wait.instance_id) if facts.census else None
     return member.state if member else ""
+
+
+def _may_be_in_standby(facts: WaitFacts) -> bool:
+    is_unread = facts.census is None and bool(facts.error)
+    return facts.match.wait.standby_at is not None and (is_unread or _state_of(facts) == STANDBY)
 
 
 def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:

@@ -1,5 +1,6 @@
 """Versioned JSON documents in ConfigMaps. This is stored data."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -161,6 +162,11 @@ class Documents:
 def clipped(text: str, size: int) -> str:
     """At most `size` bytes of JSON, so that a document's size has a bound."""
     text = "".join(each if each.isprintable() else " " for each in text[: size + 1])
-    while len(msgspec.json.encode(text)) > size + 2:
-        text = text[: min(size, len(text)) - 4] + "..."
-    return text
+    if _json_size(text) <= size:
+        return text
+    ends = range(1, min(size, len(text)) - 3)
+    return text[: bisect_right(ends, size - 3, key=lambda end: _json_size(text[:end]))] + "..."
+
+
+def _json_size(text: str) -> int:
+    return len(msgspec.json.encode(text)) - 2  # without the quotes

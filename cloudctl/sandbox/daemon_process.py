@@ -19,13 +19,14 @@ T = TypeVar("T")
 
 
 def wait_for(
-    condition: Callable[[], T | None], what: str, timeout: float = 60.0, interval: float = 0.05
+    condition: Callable[[], T | None], what: str, timeout: float = 60.0, interval: float | None = None
 ) -> T:
-    deadline = time.monotonic() + timeout
+    """Most conditions cost a request. So with no `interval`, a long wait asks less often than a short one."""
+    began = time.monotonic()
     while not (result := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise CloudctlError(f"waited {timeout:g} s in vain for {what}")
-        time.sleep(interval)
+        time.sleep(min(max(0.05, waited / 5), 0.25) if interval is None else interval)
     return result
 
 

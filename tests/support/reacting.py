@@ -30,7 +30,7 @@ class Reacting:
         stack.callback(cluster.clear)
         stack.callback(self.workloads.clear)
         stack.callback(control_plane.start_api_server)  # the test may have left it stopped
-        self.reactor = stack.enter_context(Reactor(cluster, self.kubelets, self.errors.append, period=0.05))
+        self.reactor = stack.enter_context(Reactor(cluster, self.kubelets, self.errors.append))
         self.paused = self.reactor.paused
         self.pods, self.ready = self.workloads.pods, self.workloads.ready
 

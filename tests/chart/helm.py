@@ -84,6 +84,8 @@ class Helm:
     def install(self, values=None, preset=None, *, release="cloudctl", namespace="kube-system", flags=()):
         """Installs or upgrades, and returns the notes."""
         command = ["upgrade", "--install", release, CHART, "-n", namespace, *flags]
+        # The API server refuses an unknown field itself, and Helm's own check would double the cost.
+        command += ["--server-side=true", "--disable-openapi-validation"]
         notes = self.run(*command, values=values, preset=preset)
         self._installed.add((release, namespace))
         return notes

@@ -15,11 +15,12 @@ from cloudctl.config.upstream.cloud_conf import SECTIONS
 from cloudctl.config.upstream.known_flags import CARRIED_OVER
 from cloudctl.config.upstream.translation import UpstreamSettings
 from cloudctl.model.errors import ConfigError
+from tests.support.strategies import any_text
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 
 KEYS = list(root_key().descendants())
-VALUES = st.text(max_size=6) | st.sampled_from(
+VALUES = any_text(max_size=6) | st.sampled_from(
     [
         "",
         "0",

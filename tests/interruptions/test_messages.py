@@ -22,6 +22,7 @@ from cloudctl.model.node import Node
 from cloudctl.runtime.snapshot import scope_of
 from cloudctl.runtime.telemetry import Metrics
 from tests.interruptions.support import NOTICES, RECORD
+from tests.support.strategies import any_text
 
 ACCOUNT = "123456789012"
 OURS = Origin({ACCOUNT}, "us-east-1")
@@ -126,8 +127,8 @@ TIMES = st.sampled_from(
     ["0001-01-01T00:00:00+23:59", "9999-12-31T23:59:59-23:59", "1970-01-01T00:00:00Z", STAMP]
 )
 JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | TIMES | st.just("é" * 255),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    st.none() | st.booleans() | st.integers() | st.floats() | any_text() | TIMES | st.just("é" * 255),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(any_text(), inner, max_size=3),
     max_leaves=5,
 )
 
@@ -152,7 +153,7 @@ def damaged(draw, originals):
 
 
 MESSAGES = damaged(VALID)
-BODIES = st.text() | st.one_of(JSON, MESSAGES, MESSAGES, MESSAGES.map(by_sns)).map(json.dumps)
+BODIES = any_text() | st.one_of(JSON, MESSAGES, MESSAGES, MESSAGES.map(by_sns)).map(json.dumps)
 CONFIG = Config.model_validate({"interruptions": {"rebalance": "drain"}})
 
 
@@ -202,7 +203,7 @@ STORED = {
 
 @seed(16)
 @settings(max_examples=300, deadline=None, database=None)
-@given(st.text() | damaged([STORED]).map(json.dumps))
+@given(any_text() | damaged([STORED]).map(json.dumps))
 def test_any_annotation_is_a_record_that_can_be_shown_and_saved_or_is_unusable(text):
     record = record_on(Node("node", "uid", annotations={RECORD: text}), ID)
     if not isinstance(record, UnusableInterruptionRecord):

@@ -16,6 +16,7 @@ import typer.main
 
 from cloudctl.aws.clients import BotocoreSession
 from cloudctl.cli.app import app
+from cloudctl.config.schema import Config
 from tests.support.shortcuts import save_cpu
 
 PR_SET_PDEATHSIG = 1
@@ -30,6 +31,7 @@ def preload():
     for service in ("ec2", "sts", "sqs", "autoscaling"):  # this fills the caches, and calls nothing
         BotocoreSession().create_client(service, region_name="us-east-1", **DUMMY_KEYS)
     typer.main.get_command(app)
+    Config.model_validate({}).model_dump()  # pydantic builds each model at its first use
     gc.freeze()
 
 

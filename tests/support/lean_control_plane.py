@@ -22,6 +22,19 @@ _UNCACHED = {
     "storage.k8s.io": "csidrivers csinodes csistoragecapacities storageclasses volumeattributesclasses",
 }
 
+# Each request would add to these, and to some of them many times.
+_UNMEASURED = (
+    "apiserver_admission_controller_admission_duration_seconds",
+    "apiserver_admission_step_admission_duration_seconds",
+    "apiserver_admission_step_admission_duration_seconds_summary",
+    "apiserver_request_duration_seconds",
+    "apiserver_request_filter_duration_seconds",
+    "apiserver_request_sli_duration_seconds",
+    "apiserver_request_total",
+    "apiserver_response_sizes",
+    "etcd_request_duration_seconds",
+)
+
 
 class LeanControlPlane(AuditedControlPlane):
     """One test at a time uses it, so it has no requests to queue fairly. Nobody reads its metrics."""
@@ -37,5 +50,6 @@ class LeanControlPlane(AuditedControlPlane):
             "--enable-priority-and-fairness=false",
             "--etcd-count-metric-poll-period=0",
             "--etcd-db-metric-poll-interval=0",
+            "--disabled-metrics=" + ",".join(_UNMEASURED),
             "--watch-cache-sizes=" + ",".join(f"{each}#0" for each in kinds),
         ]

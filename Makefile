@@ -23,9 +23,7 @@ PYTEST = PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
 # These would make `test` half as long again. CI runs both targets.
 LONG := tests/chaos/test_runs.py tests/retirement/test_crashes.py tests/retirement/test_whole_roll.py
 
-# On a fresh checkout every worker would compile every test, so a collection does that once.
 test: $(READY) $(BIN)/promtool
-	@$(PYTEST) --collect-only >/dev/null || true
 	$(PYTEST) -n 5 --dist loadfile --no-loadscope-reorder $(addprefix --ignore=,$(LONG)) $(ARGS)
 
 test-long: $(READY)

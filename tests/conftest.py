@@ -1,6 +1,7 @@
 import gc
 import json
 import os
+import random
 import secrets
 from contextlib import ExitStack
 from functools import cache, partial
@@ -15,19 +16,36 @@ from benchmarks.support.ec2 import ScratchEc2
 from benchmarks.support.storage import ScratchStorage
 from cloudctl.sandbox.daemon_process import DaemonProcess, isolated_environment, wait_for
 from tests.support.direct_aws import answer_directly
+from tests.support.direct_kube import speak_directly
 from tests.support.forked import ForkedDaemon
 from tests.support.lean_control_plane import LeanControlPlane
 from tests.support.order import spread_the_waits
 from tests.support.rig import Rig
 from tests.support.shortcuts import reuse_connections, save_cpu
+from tests.support.writes import Writes
 
 save_cpu()
-_admin_of = cache(ScratchCluster)  # each new one would need a TLS handshake
+
+
+@cache  # each new one would need a TLS handshake
+def _admin_of(control_plane):
+    admin = ScratchCluster(control_plane)
+    speak_directly(admin._http, control_plane.url)
+    return admin
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """On a fresh checkout, workers that went through the files in one order would each compile them all."""
+    report = yield
+    if isinstance(collector, pytest.Directory) and hasattr(collector.config, "workerinput"):
+        random.Random(collector.config.workerinput["workerid"]).shuffle(report.result)
+    return report
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    items[:] = spread_the_waits(items)
+    items[:] = spread_the_waits(sorted(items, key=lambda item: item.path))
 
 
 def pytest_collection_finish():
@@ -62,11 +80,16 @@ def control_plane():
 
 
 @pytest.fixture
-def cluster(control_plane):
+def _writes(control_plane, monkeypatch):
+    """Empties the cluster, and counts the writes from then on."""
     control_plane.start_api_server()  # a failed test may have left it stopped
-    cluster = _admin_of(control_plane)
-    cluster.clear()
-    return cluster
+    _admin_of(control_plane).clear()
+    return Writes(monkeypatch)
+
+
+@pytest.fixture
+def cluster(control_plane, _writes):
+    return _admin_of(control_plane)
 
 
 def _allows(cluster, account, rule, namespace):
@@ -148,15 +171,15 @@ def logs():
 
 
 @pytest.fixture
-def _reused_connections(ec2, monkeypatch):
-    reuse_connections(monkeypatch)
+def _reused_connections(control_plane, ec2, monkeypatch):
+    reuse_connections(control_plane, monkeypatch)
     answer_directly(ec2, monkeypatch)
 
 
 @pytest.fixture
-def rig(control_plane, cluster, ec2, logs, _reused_connections):
+def rig(control_plane, cluster, ec2, logs, _reused_connections, _writes):
     """`rig(config)` starts the controllers in this process, to be stepped by hand on a fake clock."""
-    yield lambda config=None, **options: Rig(control_plane, config or {}, **options)
+    yield lambda config=None, **options: Rig(control_plane, _writes, config or {}, **options)
     assert [entry for entry in logs if entry.get("exc_info")] == []
 
 

@@ -52,7 +52,9 @@ class Rig:
     Every write calls `gate` just before it is sent, so a gate that raises is a crash at that point.
     """
 
-    def __init__(self, control_plane, config, clock=None, gate=open_gate, kubeconfig=None, dry_run=False):
+    def __init__(
+        self, control_plane, writes, config, clock=None, gate=open_gate, kubeconfig=None, dry_run=False
+    ):
         self.clock = clock or FakeClock()
         self._catch_up = getattr(self.clock, "catch_up", lambda stamp: None)  # the real clock needs none
         if not self.clock.monotonic():  # all that the test has set up is in the past
@@ -73,7 +75,7 @@ class Rig:
         self._crews = [
             deque(replace(worker, linger=0) for worker in loop.workers) for loop in self.loops.values()
         ]
-        self._etcd, self._listed = Etcd(control_plane), {}
+        self._etcd, self._writes, self._listed = Etcd(control_plane), writes, {}
         self._timers = [
             each for loop in self.loops.values() for each in loop.sources if isinstance(each, Timer)
         ]
@@ -91,12 +93,13 @@ class Rig:
 
     def sync(self):
         """Brings the caches up to date, and wakes the controllers as a watch would."""
-        revision = self._etcd.revision()
-        for informer in self.given.informers.all():
+        revision = None if self._writes.are_all_seen else self._etcd.revision()
+        for path, informer in self.given.informers._by_path.items():
+            version = revision, self._writes.latest(path)
             # A list would change nothing, unless an object was written or a test has edited the cache.
-            if informer.problem or self._listed.get(informer) != (revision, informer.cache.all()):
+            if informer.problem or self._listed.get(informer) != (version, informer.cache.all()):
                 informer.relist()
-                self._listed[informer] = revision, informer.cache.all()
+                self._listed[informer] = version, informer.cache.all()
                 for record in informer.cache.all():
                     self._catch_up(getattr(record, "created", 0))
                     self._catch_up(getattr(record, "ready_changed", None) or 0)

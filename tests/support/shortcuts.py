@@ -5,12 +5,15 @@ import os
 from functools import cache, lru_cache
 
 import typer.main
-from botocore import hooks
+import urllib3
+from botocore import hooks, loaders
 
 from cloudctl.aws import clients, session
 from cloudctl.aws.session import AwsSession
+from cloudctl.kube import list_watch
 from cloudctl.kube.client import Client
 from cloudctl.runtime.memory import collect_rarely
+from tests.support.direct_kube import speak_directly
 
 _aws_clients, _kube_pools = {}, {}
 
@@ -24,6 +27,8 @@ def save_cpu():
     collect_rarely()  # as the program does
     # Each of botocore's sessions would parse megabytes of models, and work out hundreds of event names.
     clients.trimming_loader = cache(clients.trimming_loader)
+    read_model = cache(loaders.JSONFileLoader().load_file)  # as would moto's, and the tests' own
+    loaders.JSONFileLoader.load_file = staticmethod(read_model)
     _share_event_names()
     hooks.accepts_kwargs = lru_cache(1024)(hooks.accepts_kwargs)  # and inspect each of its handlers
     # Each run of a command in this process would build the parser of every command.
@@ -49,7 +54,7 @@ def _share_event_names():
     hooks.EventAliaser.__init__ = sharing
 
 
-def reuse_connections(monkeypatch):
+def reuse_connections(control_plane, monkeypatch):
     """Clients with the same settings are built once. Each would cost as much as many calls."""
     initialize, open_pool, find_region = AwsSession.__init__, Client._open_pool, session.find_region
 
@@ -71,9 +76,12 @@ def reuse_connections(monkeypatch):
         if key not in _kube_pools:
             open_pool(client, certificate)
             _kube_pools[key] = client._pool
+            if client.host == control_plane.url and type(client._pool) is urllib3.PoolManager:
+                speak_directly(client._pool, client.host)
         client._pool, client._certificate = _kube_pools[key], certificate
 
     monkeypatch.setattr(http.client, "parse_headers", _parse_headers)
+    monkeypatch.setattr(list_watch, "one_ahead", iter)  # it starts two threads, even for a list of one page
     monkeypatch.setattr(session, "find_region", region_at_once)
     monkeypatch.setattr(AwsSession, "__init__", sharing_clients)
     monkeypatch.setattr(Client, "_open_pool", sharing_pools)

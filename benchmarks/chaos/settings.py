@@ -79,6 +79,7 @@ def daemon_config(
             "waitForReplacement": waits_for_replacement,
             "unhealthyConditions": [{"type": UNHEALTHY_CONDITION, "after": "1s"}],
             "scheduledEvents": True,
+            "scanPeriod": "1s",
             "statusChecksAfter": "1s",
             "drainTimeout": "20s",
             "terminateTimeout": "6s",

@@ -7,6 +7,7 @@ from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Target
 from benchmarks.rows import (
     drains,
+    groups,
     growth,
     join,
     largest,
@@ -100,6 +101,13 @@ ROWS = {
         "The target for reads is relative to version 0.2.0, so it is judged only with --released. "
         "Each pod needs one eviction, so those are counted apart.",
     ),
+    "roll": Row(
+        "An outdated pool of 41 Nodes, ten at a time, with boots of 15 s",
+        groups.roll,
+        "The first Node goes alone, so it needs five boots. The time counts from the daemon's list of Nodes.",
+    ),
+    "scan": Row("A scan of 5,000 Nodes in 200 groups, when nothing has changed", groups.scan),
+    "fleet": Row("cloudctl fleet on the same", groups.fleet),
     "rules": Row("Cold start, 5,000 untagged Nodes, with five rules", rules.five_rules),
     "volumes": Row(
         "Cold start, 10,000 untagged volumes in 100 Namespaces of 20 teams",

@@ -15,6 +15,7 @@ from benchmarks.contender import (
     PATIENCE,
     TAGGING,
     Daemon,
+    Settings,
     local_environment,
     require,
     wait_on,
@@ -103,21 +104,27 @@ def restart(bench: Bench) -> list[Figure]:
         ]
 
 
-def plan(bench: Bench) -> list[Figure]:
-    stage = bench.tagging_stage()
-    cold_seconds = tag_from_cold(stage).seconds  # its own, since a machine's speed drifts
-    stage.cloud.untag(stage.fleet)
+def timed_command(stage: Stage, name: str, settings: Settings) -> tuple[float, str]:
+    """How long it takes, and its JSON."""
     stage.begin_run()
     environment = isolated_environment(local_environment(stage.cloud, stage.plane.daemon_kubeconfig))
     with TemporaryDirectory(prefix="cloudctl-bench-") as directory:
         config = Path(directory, "config.yaml")
-        write_config(config, {**TAGGING, **OLD})
-        command = [sys.executable, "-m", "cloudctl", "plan", "--config", str(config), "-o", "json"]
+        write_config(config, settings)
+        command = [sys.executable, "-m", "cloudctl", name, "--config", str(config), "-o", "json"]
         started = time.time()
         result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=PATIENCE)
         seconds = time.time() - started
-    require(result.returncode == 0, f"plan exited with {result.returncode}: {result.stderr[-1000:]}")
-    listed = {change["node"] for change in json.loads(result.stdout)["changes"]}
+    require(result.returncode == 0, f"{name} exited with {result.returncode}: {result.stderr[-1000:]}")
+    return seconds, result.stdout
+
+
+def plan(bench: Bench) -> list[Figure]:
+    stage = bench.tagging_stage()
+    cold_seconds = tag_from_cold(stage).seconds  # its own, since a machine's speed drifts
+    stage.cloud.untag(stage.fleet)
+    seconds, output = timed_command(stage, "plan", {**TAGGING, **OLD})
+    listed = {change["node"] for change in json.loads(output)["changes"]}
     require(listed == {machine.name for machine in stage.fleet}, "plan does not list every Node")
     return [
         Figure("time, as a multiple of the cold start's", seconds / cold_seconds, Target("<=", 1)),

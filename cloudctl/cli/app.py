@@ -8,6 +8,7 @@ from cloudctl import __version__
 from cloudctl.cli.check import check
 from cloudctl.cli.coverage import coverage
 from cloudctl.cli.explain import explain
+from cloudctl.cli.fleet import fleet
 from cloudctl.cli.history import history
 from cloudctl.cli.iam_policy import iam_policy
 from cloudctl.cli.import_ import import_
@@ -31,7 +32,7 @@ app = typer.Typer(
 _OPEN_ENDED = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 app.command(context_settings=_OPEN_ENDED)(run)
-for command in (status, pause, resume, history, check, plan, explain, coverage, iam_policy, retire):
+for command in (status, pause, resume, history, check, plan, explain, fleet, coverage, iam_policy, retire):
     app.command()(command)
 app.command("import", context_settings=_OPEN_ENDED)(import_)
 app.command()(schema)

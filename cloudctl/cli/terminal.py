@@ -100,8 +100,9 @@ def meter(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """A progress bar on stderr, if that is a terminal. It leaves nothing behind."""
     columns = (progress.TextColumn("{task.description}"), progress.BarColumn(), progress.TaskProgressColumn())
     quiet = not sys.stderr.isatty()
+    shares_screen = sys.stdout.isatty()  # results must then be printed above the bar
     with progress.Progress(
-        *columns, console=_console(sys.stderr), transient=True, disable=quiet, redirect_stdout=False
+        *columns, console=_console(sys.stderr), transient=True, disable=quiet, redirect_stdout=shares_screen
     ) as bar:
         task = bar.add_task(title, total=total)
         yield lambda done: bar.advance(task, done)

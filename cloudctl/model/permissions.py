@@ -28,7 +28,7 @@ class TagKeys(NamedTuple):
 
 
 class Ec2Write(NamedTuple):
-    """One EC2 action that changes something, with the limits that the IAM policy puts on it."""
+    """One EC2 action on the cluster's own resources, with the limits that the IAM policy puts on it."""
 
     action: str
     label: str  # starts the Sid of its statements
@@ -51,6 +51,7 @@ class Grant(NamedTuple):
     account: str = ""
     region: str = ""
     needs_cluster_tag: bool = False
+    is_public: bool = False  # the resource is AWS's own, so its ARN has no account
 
 
 class Iam(NamedTuple):

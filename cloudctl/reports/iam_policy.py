@@ -42,7 +42,7 @@ def least_policy(
 
 
 def _granted(grant: Grant, partition: str, region: str | None, account: str, cluster_name: str) -> Statement:
-    place = f"{grant.region or region or '*'}:{grant.account or account}"
+    place = f"{grant.region or region or '*'}:{'' if grant.is_public else grant.account or account}"
     arn = f"arn:{partition}:{grant.service}:{place}:{grant.resource}"
     statement: Statement = {
         "Sid": grant.label,

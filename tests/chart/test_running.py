@@ -138,7 +138,7 @@ def test_with_retirement_on_a_node_is_drained_and_terminated(install, pod, clust
 
 
 def test_the_eks_values_drain_a_node_ahead_of_its_maintenance(install, pod, cluster, ec2, join):
-    retirement = {"enabled": True, "scheduledEvents": True, "pollPeriod": "200ms"}
+    retirement = {"enabled": True, "scheduledEvents": True, "pollPeriod": "200ms", "scanPeriod": "200ms"}
     install(on_loopback({"config": {"clusterName": "prod", "retirement": retirement}}), "eks")
     leaving, second = join(), join()
     ec2.schedule_event(leaving)

@@ -25,6 +25,22 @@ EVERYTHING = {
     "initialization": {"enabled": True},
     "retirement": {"enabled": True, "scheduledEvents": True, "waitForReplacement": True},
 }
+# Only a member of a group needs these. tests/groups tries them under the policy.
+FOR_GROUPS = {
+    "CompleteLifecycleAction",
+    "DescribeInstanceAttribute",
+    "DescribeInstanceRefreshes",
+    "DescribeLaunchConfigurations",
+    "DescribeLaunchTemplateVersions",
+    "DescribeLaunchTemplates",
+    "DescribeLifecycleHooks",
+    "DescribeScalingActivities",
+    "EnterStandby",
+    "ExitStandby",
+    "GetConsoleOutput",
+    "GetParameters",
+    "TerminateInstanceInAutoScalingGroup",
+}
 
 
 def with_tagging(**changes):
@@ -68,7 +84,8 @@ def test_every_controller_works_with_just_the_printed_policy(cloudctl, config_fi
     assert (cluster.node(dead), ec2.state(doomed)) == (None, "terminated")
     assert [call for call in ec2.calls if call.error] == []
     granted = {action for statement in policy["Statement"] for action in actions_of(statement)}
-    assert granted == {f"ec2:{call.action}" for call in ec2.calls if not call.is_sts}
+    called = {call.action for call in ec2.calls if not call.is_sts}
+    assert {action.partition(":")[2] for action in granted} - FOR_GROUPS == called - FOR_GROUPS
 
 
 def test_check_warns_of_retirement_that_waits_for_no_replacement(cloudctl, join):
@@ -80,11 +97,13 @@ def test_check_warns_of_retirement_that_waits_for_no_replacement(cloudctl, join)
 
 def test_check_names_any_one_action_that_is_taken_away(cloudctl, ec2, join):
     join(labels=MAPPED)
+    ec2.autoscaling.create_group("workers", 0, tags={"kubernetes.io/cluster/c": "owned"})
     ec2.faults.policy = whole = cloudctl("iam-policy", config=EVERYTHING).json
     assert not_ok(cloudctl("check", "-o", "json", config=EVERYTHING)) == {}
     actions = {action for statement in whole["Statement"] for action in actions_of(statement)}
-    assert len(actions) == 9
-    for action in actions:
+    assert len(actions) == 23
+    # The other services' writes have no dry run, and only an alias needs SSM.
+    for action in (each for each in actions if each.startswith(("ec2:", "autoscaling:Describe"))):
         policy = copy.deepcopy(whole)
         for statement in policy["Statement"]:
             statement["Action"] = [each for each in actions_of(statement) if each != action]

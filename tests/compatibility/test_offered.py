@@ -82,7 +82,7 @@ def test_the_chart_still_grants_what_the_config_needed(keeps, helm):
 
 
 def test_a_released_config_needs_the_same_iam_actions(keeps, tmp_path):
-    """Each config's actions are one fact, so that a new one fails too: nobody's role would have it."""
+    """Each config's actions are one fact, so that a new one fails too: it needs an upgrade step."""
     configs = {
         "every key": CONFIG.read_text(),
         "the defaults": "{}",

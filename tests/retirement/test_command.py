@@ -8,7 +8,9 @@ from cloudctl.sandbox.daemon_process import isolated_environment, wait_for
 from tests.retirement.fleet import CLUSTER_TAG, config
 from tests.support.forked import Piped
 
-QUICK = config(pollPeriod="200ms", scheduledEvents=True) | {"leaderElection": {"enabled": False}}
+QUICK = config(pollPeriod="200ms", scanPeriod="200ms", scheduledEvents=True, waitForReplacement=False) | {
+    "leaderElection": {"enabled": False}
+}
 
 
 @pytest.fixture

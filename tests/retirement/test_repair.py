@@ -93,7 +93,7 @@ def test_maintenance_waits_for_its_lead_time(lead, fleet, ec2, cloudctl):
 def test_maintenance_that_is_brought_forward_is_noticed(lead, fleet, ec2):
     node = fleet.add()
     ec2.schedule_event(node.instance, not_before=time.time() + 14 * DAY)
-    leader = lead(scheduledEvents=True, scheduledEventsLeadTime="24h")
+    leader = lead(scheduledEvents=True, scheduledEventsLeadTime="24h", scanPeriod="15s")
     ec2.schedule_event(node.instance, not_before=time.time() + DAY / 2)
     poll(leader, 3)
     assert node.state == "terminated"

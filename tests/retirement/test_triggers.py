@@ -22,7 +22,7 @@ def test_a_scheduled_event_retires_the_node_only_if_switched_on(lead, begin, fle
 def test_a_cancelled_event_withdraws_but_a_failed_or_empty_read_does_not(lead, fleet, ec2):
     node = fleet.add()
     node.add_pod("web")
-    leader = lead(scheduledEvents=True)
+    leader = lead(scheduledEvents=True, scanPeriod="15s")
     ec2.schedule_event(node.instance)
     poll(leader, 2)
     version, record = node.version, node.record

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from cloudctl.controllers.retirement.command.inquiries import is_known_to_be_gone, what_holds
+from cloudctl.controllers.retirement.command.inquiries import is_known_to_be_gone, waits_reader, what_holds
 from cloudctl.controllers.retirement.command.request import Requests
 from cloudctl.model.errors import CloudctlError, WriteRefused
 from tests.retirement.fleet import poll
@@ -26,9 +26,10 @@ class Command:
         holds = partial(what_holds, leader.given.transport, None, None)
         self._requests = Requests(api, [api.get(member.name)], clock, self.lines.append, holds)
         self._deletion_of = partial(is_known_to_be_gone, leader.given.transport, None, None)
+        self._waits = waits_reader(leader.given.transport, None, None)
 
     def wait(self):
-        return list(self._requests.wait(20, self._deletion_of))
+        return list(self._requests.wait(20, self._deletion_of, self._waits, list))
 
     def cancel(self):
         return list(self._requests.cancel(20))
@@ -127,7 +128,7 @@ def test_a_ready_node_whose_instance_we_did_not_end_is_not_retired(lead, fleet, 
 
 def test_a_node_that_lifecycle_deletes_between_two_looks_is_retired(lead, fleet, cluster):
     node = fleet.add(asked=True)
-    leader = lead()
+    leader = lead(waitForReplacement=False)
     command = Command(leader, node)
     cluster.set_ready(node.name, "Unknown")
     leader.settle()

@@ -22,6 +22,12 @@ class RetirementMetrics:
             "cloudctl_retirements_stalled", "Waits that have timed out, and rolls that have stopped."
         )
         self.breakers = metrics.gauge("cloudctl_breakers_tripped", "Retirement's breakers that are tripped.")
+        self.outdated = metrics.gauge(
+            "cloudctl_nodes_outdated", "Nodes that differ from what their group would launch.", "group"
+        )
+        self.oldest = metrics.gauge(
+            "cloudctl_oldest_node_age_seconds", "The age of a group's oldest Node.", "group"
+        )
         self.duration = metrics.histogram(
             "cloudctl_retirement_duration_seconds",
             "Duration of retirement operations.",

@@ -10,6 +10,7 @@ from cloudctl.controllers.retirement.step import ERASE, Step
 from cloudctl.controllers.retirement.triggers import maintenance, may_retire_unasked
 from cloudctl.controllers.retirement.triggers.trigger import Trigger
 from cloudctl.model.instance import Unknown
+from cloudctl.model.managers import manager_of
 from cloudctl.model.node import Node
 from cloudctl.model.pause import PAUSED
 
@@ -50,6 +51,8 @@ def _trigger(it: Retirement) -> Trigger | None:
 
     unasked = may_retire_unasked(it.node, it.instance)
     due = [each for each in it.triggers if each.due <= it.at.now and (each.by_operator or unasked)]
+    # Before the first scan, only the instance's tags may show that another tool rolls the Node.
+    due = [each for each in due if not (each.is_roll and manager_of(it.node, it.instance))]
     if not (operation := it.operation):
         return next(filter(can_begin, due), due[0] if due else None)
     # An automatic trigger carries another's operation on only if it could have begun one.

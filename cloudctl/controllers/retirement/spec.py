@@ -9,6 +9,7 @@ from cloudctl.config.schema import Config
 from cloudctl.controllers.retirement.breaker_watch import BreakerReader, BreakerWatch
 from cloudctl.controllers.retirement.controller import RetirementController
 from cloudctl.controllers.retirement.demands import DEMANDS
+from cloudctl.controllers.retirement.iam import iam
 from cloudctl.controllers.retirement.journal import Journal
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
 from cloudctl.controllers.retirement.notes import Stages
@@ -28,7 +29,7 @@ from cloudctl.drain.rights import DRAIN_RIGHTS
 from cloudctl.kube.events import Reporter
 from cloudctl.kube.pods import PodApi
 from cloudctl.model.finding import Finding, warned
-from cloudctl.model.permissions import Access, Ec2Write, Iam
+from cloudctl.model.permissions import Access
 from cloudctl.runtime.gate import closed_gate
 
 
@@ -80,20 +81,12 @@ def _cautions(config: Config) -> Iterator[Finding]:
         )
 
 
-def _iam(config: Config, previous: Config | None) -> Iam:
-    events = ["DescribeInstanceStatus"] if config.retirement.reads_health else []
-    terminate = Ec2Write(
-        "TerminateInstances", "Retire", ["instance"], lambda instance, _: {"InstanceIds": [instance.id]}
-    )
-    return Iam(["DescribeInstances", *events], [terminate])
-
-
 RETIREMENT = Spec(
     name="retirement",
     settings=lambda config: config.retirement,
     build=_build,
     metrics=RetirementMetrics,
-    iam=_iam,
+    iam=iam,
     cautions=_cautions,
     demands=DEMANDS,
     rbac=[

@@ -1,19 +1,19 @@
 """What wakes retirement, apart from its own polls."""
 
 import math
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from cloudctl.controllers.retirement.autoscaler import is_shielded
 from cloudctl.controllers.retirement.operation import has_traces
 from cloudctl.controllers.retirement.progress import ProgressByNode
 from cloudctl.controllers.retirement.replacements import Replacements
+from cloudctl.controllers.retirement.scans import Scans
 from cloudctl.controllers.retirement.slots import Slots, needs_slot
 from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.retirement.watchlist import Watchlist
 from cloudctl.controllers.spec import Dependencies
-from cloudctl.model.errors import ApiError, Denied, Unauthenticated, UnreadableState
+from cloudctl.model.errors import ApiError, Denied, UnreadableState
 from cloudctl.model.node import RETIRE_LABEL, Node
 from cloudctl.model.opt_outs import node_opt_out
 from cloudctl.model.provider_id import Skip
@@ -21,10 +21,7 @@ from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source, Timer, Wake, Watch
 
-STATUS_CHECK_PERIOD = 60.0
 SLOT_PERIOD = 1.0
-# However many Health events come, they lead to one scan in this time.
-HINT_PERIOD = 1.0
 
 
 def _standing(node: Node) -> object:
@@ -44,7 +41,7 @@ class RetirementSources:
     ) -> None:
         self._informer = given.informers.nodes
         self._nodes = given.informers.node_cache
-        self._ec2 = given.ec2
+        self._scans = Scans(given, watchlist)
         self._watchlist = watchlist
         self._slots = slots
         self._progress = progress
@@ -52,21 +49,13 @@ class RetirementSources:
         self._breakers = breakers
         self._read_waits_at = -math.inf
         self._awaited: set[str] = set()
-        self._has_health_news = threading.Event()
-        given.hints.subscribe("health", lambda node: self._has_health_news.set())
 
     def all(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
-        config = live.snapshot().config
-        settings = config.retirement
-        timers = (
-            (True, min(SLOT_PERIOD, settings.poll_period), self._can_move_on),
-            (settings.scheduled_events, settings.poll_period, self._scan_events),
-            (settings.scheduled_events and config.interruptions.enabled, HINT_PERIOD, self._scan_on_news),
-            (settings.status_checks_after, STATUS_CHECK_PERIOD, self._scan_status_checks),
-        )
+        period = min(SLOT_PERIOD, live.snapshot().config.retirement.poll_period)
         return [
             Watch(queue, live, self._informer, self._all_keys, self._on_change),
-            *(Timer(queue, live, period, keys) for is_on, period, keys in timers if is_on),
+            Timer(queue, live, period, self._can_move_on),
+            *self._scans.sources(queue, live),
             self._breakers(queue, live),
         ]
 
@@ -75,35 +64,11 @@ class RetirementSources:
         settings, nodes = at.config.retirement, self._nodes.all()
         for node in nodes:
             self._watchlist.note_node(node, at.now)
-        # `explain` works without credentials, and says that EC2 was not asked.
-        with suppress(*[Unauthenticated] if at.only_about else ()):
-            if settings.scheduled_events:
-                self._scan_events(at)
-            if settings.status_checks_after:
-                self._scan_status_checks(at)
+        self._scans.once(at)
         names = [node.name for node in nodes if at.scope.covers(node)]
         with suppress(Denied, UnreadableState):  # the plan says so
             names += (each.node for each in self._replacements.read().in_force(settings).waits)
         return list(dict.fromkeys(names))
-
-    def _scan_events(self, at: Snapshot) -> list[str]:
-        if not at.config.retirement.enabled:
-            return []
-        return self._names(self._watchlist.note_events(self._ec2.all_scheduled_events()))
-
-    def _scan_on_news(self, at: Snapshot) -> list[str]:
-        if not self._has_health_news.is_set():
-            return []
-        self._has_health_news.clear()
-        return self._scan_events(at)
-
-    def _scan_status_checks(self, at: Snapshot) -> list[str]:
-        if not at.config.retirement.enabled:
-            return []
-        return self._names(self._watchlist.note_impaired(self._ec2.all_impaired(), at.now))
-
-    def _names(self, instance_ids: Iterable[str]) -> list[str]:
-        return [node.name for each in instance_ids for node in self._nodes.claiming(each)]
 
     def _can_move_on(self, at: Snapshot) -> Iterator[str]:
         """The keys that could take a step before their next poll."""
@@ -116,7 +81,8 @@ class RetirementSources:
                 self._replacements.read()
         # The waits of an earlier leader, and those that were unreadable, may have no Node to lead us to them.
         waits = self._replacements.last_read().waits
-        awaited = {each.node for each in waits}.union(self._names(each.discard for each in waits))
+        discards = (node.name for each in waits for node in self._nodes.claiming(each.discard))
+        awaited = {each.node for each in waits}.union(discards)
         before, self._awaited = self._awaited, awaited
         yield from self._awaited - before
         yield from self._slots.waiters_to_wake()
@@ -124,7 +90,7 @@ class RetirementSources:
     def _all_keys(self, at: Snapshot) -> Iterator[Wake]:
         # A slot's holder may have been deleted while the controller was switched off.
         names = [*self._progress.all(), *(each.node for each in self._replacements.last_read().waits)]
-        for node in self._nodes.all():
+        for node in sorted(self._nodes.all(), key=lambda node: node.created):
             self._watchlist.note_node(node, at.now)
             names += [node.name] if any(self._concern(node, at)) else []
         return (Wake(name, Priority.BULK) for name in names)

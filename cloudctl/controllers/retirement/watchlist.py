@@ -1,4 +1,4 @@
-"""The signs of ill health that this leader has seen, and since when.
+"""The signs of ill health or of being outdated that this leader has seen, and since when.
 
 A kubelet stamps its conditions by its own clock, which can be far off. So a wait counts only the time for
 which we have seen the sign ourselves.
@@ -10,8 +10,9 @@ from collections.abc import Collection, Mapping
 from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.controllers.retirement.triggers import find_all
-from cloudctl.controllers.retirement.triggers.trigger import Signs, Trigger
+from cloudctl.controllers.retirement.triggers.trigger import Difference, Signs, Trigger
 from cloudctl.kube.node_cache import NodeCache
+from cloudctl.model.group import Group
 from cloudctl.model.instance import Health, ScheduledEvent
 from cloudctl.model.node import Node
 from cloudctl.runtime.snapshot import Snapshot
@@ -39,6 +40,10 @@ class Watchlist:
         self._never_ready: set[str] = set()  # UIDs
         self._events: Mapping[str, ScheduledEvent] = {}
         self._impaired_since: Mapping[str, float] = {}
+        # By instance ID. A difference is kept while a scan cannot tell, so that its wait goes on.
+        self._differences: Mapping[str, Difference] = {}
+        self._uncompared: Collection[str] | None = None  # None is all of them
+        self._in_eks_groups: Collection[str] = ()
 
     def note_events(self, events: Mapping[str, ScheduledEvent]) -> list[str]:
         """Takes the result of a scan. Returns the instances for which something has changed."""
@@ -52,6 +57,46 @@ class Watchlist:
             before = self._impaired_since
             self._impaired_since = {each: before.get(each, now) for each in instance_ids}
         return list(before.keys() ^ instance_ids)
+
+    def note_groups(self, groups: Mapping[str, Group] | None, now: float) -> list[str]:
+        """As `note_events`, but only for what changes a trigger. None says that they cannot be read."""
+        with self._lock:
+            before = self._verdicts()
+            if groups is None:
+                self._uncompared = None
+            else:
+                earlier = self._differences
+                self._uncompared = unknown = {each for group in groups.values() for each in group.unknown}
+                self._differences = {each: earlier[each] for each in unknown & earlier.keys()} | {
+                    each: Difference(why, earlier[each].since if each in earlier else now, now)
+                    for group in groups.values()
+                    for each, why in group.outdated.items()
+                }
+                managed = (group for group in groups.values() if group.is_eks_managed)
+                self._in_eks_groups = {each for group in managed for each in group.members}
+            return list({instance_id for instance_id, _, _ in before ^ self._verdicts()})
+
+    def outdated(self, instance_id: str) -> str:
+        """Why the last scan found it so. Empty if it is current, or that is not known."""
+        with self._lock:
+            difference = self._difference(instance_id)
+        return difference.why if difference else ""
+
+    def _is_uncompared(self, instance_id: str) -> bool:
+        return self._uncompared is None or instance_id in self._uncompared
+
+    def _difference(self, instance_id: str) -> Difference | None:
+        return None if self._is_uncompared(instance_id) else self._differences.get(instance_id)
+
+    def _verdicts(self) -> set[tuple[str, str, bool]]:
+        """Each outdated instance, why, and whether it has been seen so for long enough."""
+        if (after := self._settings.outdated_after) is None:
+            return set()
+        return {
+            (instance_id, each.why, each.last_seen >= each.since + after)
+            for instance_id, each in self._differences.items()
+            if not self._is_uncompared(instance_id)
+        }
 
     def note_node(self, node: Node, now: float, just_changed: bool = False) -> None:
         signs: dict[object, float] = dict.fromkeys(self._settings.unhealthy_conditions_of(node), now)
@@ -110,4 +155,7 @@ class Watchlist:
         with self._lock:
             since, event = self._since.get(node.uid, {}), self._events.get(instance_id)
             impaired_since = self._impaired_since.get(instance_id)
-        return find_all(Signs(node, at, since, event, impaired_since, health, operation))
+            difference, is_uncompared = self._difference(instance_id), self._is_uncompared(instance_id)
+            in_eks_group = instance_id in self._in_eks_groups
+        of_group = difference, is_uncompared, in_eks_group
+        return find_all(Signs(node, at, since, event, impaired_since, health, operation, *of_group))

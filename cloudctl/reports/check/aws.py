@@ -21,12 +21,13 @@ from cloudctl.model.node import Node
 from cloudctl.model.provider_id import NO_PROVIDER_ID, ProviderId
 from cloudctl.model.scope import Scope
 from cloudctl.model.tag_rules import CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG, clusters_named
+from cloudctl.reports.check.groups import check_groups
 from cloudctl.reports.needs import iam_needs
 from cloudctl.reports.warnings import node_warnings
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.gate import CLOSED
 from cloudctl.runtime.rate_limit import RateLimiter
-from cloudctl.runtime.snapshot import scope_of
+from cloudctl.runtime.snapshot import Snapshot, scope_of
 
 _SIGHT = "Nodes' instances"
 _SAME_ACCOUNT = "Use credentials of the cluster's account (or aws.roleArn), and its region (aws.region)."
@@ -82,13 +83,16 @@ def check_aws(
     reads, writes, _ = iam_needs(config)
     fix = "Attach the policy that `cloudctl iam-policy` prints for this config."
     for action in reads:
-        yield _check_action(ec2, action, [{}], fix)
+        yield _check_action(ec2, action, _read_trials(action, instance), fix)
     if scope.cluster_name and instance and tag not in instance.tags:
         fix += f" It needs the tag {tag}, which {instance.id} lacks."
     for action in dict.fromkeys(each.action for each in writes):
         # The policy's conditions look at a resource's tags, so a write is tried on a real one.
         trials = (each.trial(instance, cluster_id) for each in writes if instance and each.action == action)
         yield _check_action(ec2, action, list(filter(None, trials)), fix)
+    if config.retirement.enabled and scope.cluster_name:
+        at = Snapshot(config, scope, now, clock.monotonic()).for_controller("retirement")
+        yield from check_groups(session, ec2, nodes, at, clock)
     for spec in enabled_controllers(config):
         yield from spec.aws_checks(config, session)
 
@@ -147,6 +151,12 @@ def _check_sight(scope: Scope, account: str, check: AccountCheck, seen: Sequence
         detail = f"{len(legacy)} of {sampled} have only the tag {LEGACY_CLUSTER_TAG}, as {legacy[0]} does"
         return warned(_SIGHT, detail, f"Add {tag}: the policy of `cloudctl iam-policy` needs it for writes.")
     return passed(_SIGHT, detail)
+
+
+def _read_trials(action: str, instance: Instance | None) -> list[dict[str, Any]]:
+    if action == "DescribeInstanceAttribute":
+        return [{"InstanceId": instance.id, "Attribute": "disableApiTermination"}] if instance else []
+    return [{"Versions": ["$Default"]} if action == "DescribeLaunchTemplateVersions" else {}]
 
 
 def _check_action(ec2: Ec2, action: str, requests: Sequence[dict[str, Any]], fix: str) -> Finding:

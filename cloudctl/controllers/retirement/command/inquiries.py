@@ -1,6 +1,6 @@
 """What `cloudctl retire` learns from the daemon's state, and the one change that it makes there."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from cloudctl.controllers.retirement.step import FINISH
@@ -51,6 +51,15 @@ def what_holds(transport: Transport, name: str | None, namespace: str | None, no
     return None
 
 
+def read_problems(transport: Transport, name: str | None, namespace: str | None) -> list[str]:
+    """Those of the daemons that retire. A stall's evidence, such as a console's output, is only there."""
+    with suppress(ApiError):
+        found, now = installations(transport, name, namespace).values(), transport.server_now()
+        running = (each for each in found if each and each.is_fresh(now) and _retires(each))
+        return [problem for status in running for problem in status.problems]
+    return []
+
+
 def read_history(transport: Transport, name: str | None, namespace: str | None) -> list[Entry]:
     """That of every installation whose history can be read. It raises if there is none."""
     entries: list[Entry] = []
@@ -76,6 +85,26 @@ def is_known_to_be_gone(transport: Transport, name: str | None, namespace: str |
     """Whether lifecycle has deleted the Node, or retirement has ended its instance."""
     entries = read_history(transport, name, namespace)
     return any(each.uid == node.uid and each.action in ("delete", FINISH.history) for each in entries)
+
+
+def waits_reader(transport: Transport, name: str | None, namespace: str | None) -> Callable[[], list[Wait]]:
+    """Reads the stored waits of the installations that it can read now. This raises if there is none."""
+    readable, errors = [], []
+    for where in installations(transport, name, namespace):
+        documents = Documents(transport, where)
+        try:
+            documents.read(WAITS)
+            readable.append(documents)
+        except Denied:
+            errors.append(
+                f"you may not get the ConfigMap {where.config_map(WAITS.part)} in {where.namespace}. "
+                "Ask for that right"
+            )
+        except UnreadableState as error:
+            errors.append(str(error))
+    if errors and not readable:
+        raise CloudctlError(f"--wait needs the state to tell when a Node is replaced, and {errors[0]}")
+    return lambda: [wait for each in readable for wait in (each.read(WAITS) or Waits()).waits]
 
 
 def stop_waiting(documents: Documents, names: Collection[str], dry_run: bool) -> list[Wait]:

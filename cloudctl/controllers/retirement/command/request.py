@@ -9,6 +9,7 @@ from cloudctl.controllers.retirement.condition import FAILED, TERMINATED, TERMIN
 from cloudctl.controllers.retirement.operation import is_half_retired
 from cloudctl.controllers.retirement.refusals import why_left_to_another
 from cloudctl.controllers.retirement.triggers.operator import FORCE, is_forced, is_requested
+from cloudctl.controllers.retirement.waits import Wait
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import ApiError, CloudctlError, Conflict, Denied, NotFound, Throttled, Unavailable
@@ -22,6 +23,9 @@ LOOKS_PER_SECOND = 20
 ANSWER_TIME = 10.0
 # The daemon records a deletion within this long.
 RECORD_DELAY = 6.0
+# And it publishes news in its status within this long.
+STATUS_DELAY = 3.0
+PROBLEMS_SHOWN = 5
 _CHECK_DAEMON = "check that a daemon runs with retirement.enabled, and that its nodeSelector matches the Node"
 _NO_CONDITION = Condition("", "", "")
 
@@ -97,6 +101,10 @@ class _Retiring(_Follower):
         if self._shown.reason:
             progress(f"{'earlier: ' if self._unanswered else ''}{self._shown.reason}: {self._shown.message}")
 
+    @property
+    def is_answered(self) -> bool:
+        return not self._unanswered
+
     def look(self, node: Node | None, waited: float) -> str | None:
         name = self.node.name
         if node is None:
@@ -112,6 +120,8 @@ class _Retiring(_Follower):
             raise CloudctlError(why_not_retirable(node))
         if not is_requested(node) and condition.reason != TERMINATING:
             raise CloudctlError(f"someone withdrew the request for {name}")
+        if condition.kind == "stopped":
+            raise CloudctlError(f"{name}: {condition.message}")
         if condition.reason == FAILED and not self._unanswered:
             raise CloudctlError(
                 f"{name}: {condition.message}\nThe request stands, and the daemon will try again. "
@@ -134,6 +144,59 @@ class _Retiring(_Follower):
         if waited >= self._gone_at + RECORD_DELAY:
             raise CloudctlError(
                 f"the Node {name} is gone, but cloudctl did not delete it, so its instance may still run"
+            )
+        return None
+
+
+class _StoredWaits:
+    """One read serves every follower in a round of looks."""
+
+    def __init__(self, read: Callable[[], Sequence[Wait]]) -> None:
+        self._read = read
+        self._waits: dict[str, Wait] = {}
+        self._round: float | None = None
+
+    def of(self, node: Node, waited: float, afresh: bool) -> Wait | None:
+        if afresh or waited != self._round:
+            self._waits, self._round = {each.uid: each for each in self._read()}, waited
+        return self._waits.get(node.uid)
+
+
+class _Replacing(_Follower):
+    """Follows the retirement, and then the wait for its replacement, which outlives the Node."""
+
+    def __init__(
+        self,
+        retiring: _Retiring,
+        progress: Callable[[str], None],
+        waits: _StoredWaits,
+        why_stalled: Callable[[Node], str],
+    ) -> None:
+        super().__init__(retiring.node, progress)
+        self._retiring = retiring
+        self._waits = waits
+        self._why_stalled = why_stalled
+        self.retired: str | None = None  # the result, once the instance is gone
+        self._stalled_at = math.inf
+
+    def look(self, node: Node | None, waited: float) -> str | None:
+        was_retired = self.retired
+        retired = was_retired or self._retiring.look(node, waited)
+        is_news = retired != was_retired
+        wait = self._waits.of(self.node, waited, afresh=is_news)
+        self.retired = retired
+        if wait is None:
+            return retired
+        if is_news:
+            self._progress("the instance is gone; waiting for a usable replacement")
+        # Until the daemon has answered, a stall may be that of an earlier request.
+        is_stalled = wait.is_stalled and (retired or self._retiring.is_answered)
+        self._stalled_at = min(self._stalled_at, waited) if is_stalled else math.inf
+        if waited >= self._stalled_at + STATUS_DELAY:
+            why = self._why_stalled(self.node)
+            raise CloudctlError(
+                f"the roll has stalled at {self.node.name}: {why}\nThe daemon keeps waiting. "
+                f"To go on without the replacement: cloudctl retire {self.node.name} --continue"
             )
         return None
 
@@ -187,21 +250,32 @@ class Requests:
         self._clock = clock
         self._progress = progress
 
-    def wait(self, patience: float, deletion_of: Callable[[Node], bool]) -> Iterator[str]:
+    def wait(
+        self,
+        patience: float,
+        deletion_of: Callable[[Node], bool],
+        read_waits: Callable[[], Sequence[Wait]],
+        read_problems: Callable[[], Sequence[str]],
+    ) -> Iterator[str]:
         """`deletion_of` says whether a deleted Node's instance is known to be gone."""
-        hint_after = min(ANSWER_TIME, patience)
-        followers = [
-            _Retiring(
-                node, self._progress_of(node), self._clear_refusal, deletion_of, self._why_silent, hint_after
-            )
-            for node in self._nodes
-        ]
+
+        def why_stalled(node: Node) -> str:
+            problems = (f"problem: {each}" for each in read_problems()[:PROBLEMS_SHOWN])
+            return "\n".join((self._what_holds(node) or "`cloudctl status` says why", *problems))
+
+        hint_after, waits = min(ANSWER_TIME, patience), _StoredWaits(read_waits)
+        followers = []
+        for node in self._nodes:
+            tell = self._progress_of(node)
+            retiring = _Retiring(node, tell, self._clear_refusal, deletion_of, self._why_silent, hint_after)
+            followers.append(_Replacing(retiring, tell, waits, why_stalled))
         left = yield from self._follow(followers, patience, stops_at_failure=True)
         if left:
             who = left[0].name + (f" and {len(left) - 1} more are" if left[1:] else " is")
+            what = "replaced" if all(each.retired for each in followers) else "retired"
             cause = f"\n{left[0].name}: {said}" if (said := self._what_holds(left[0])) else ""
             raise CloudctlError(
-                f"{who} not retired after {format_duration(patience)}; the request stands{cause}"
+                f"{who} not {what} after {format_duration(patience)}; the request stands{cause}"
             )
 
     def cancel(self, patience: float | None) -> Iterator[str]:

@@ -7,10 +7,12 @@ asked about every Node at the start and at each change, so it must be quick.
 from collections.abc import Callable, Iterable
 
 from cloudctl.controllers.retirement.triggers import (
+    age,
     conditions,
     maintenance,
     not_ready,
     operator,
+    outdated,
     status_checks,
 )
 from cloudctl.controllers.retirement.triggers.trigger import Signs, Trigger
@@ -24,6 +26,8 @@ TRIGGERS: tuple[Callable[[Signs], Iterable[Trigger]], ...] = (
     conditions.find,
     status_checks.find,
     maintenance.find,
+    outdated.find,
+    age.find,
 )
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.model.durations import format_duration
 from cloudctl.model.instance import Health, ScheduledEvent
+from cloudctl.model.managers import NodeManager, manager_of
 from cloudctl.model.node import Condition, Node
 from cloudctl.model.timestamps import format_time
 from cloudctl.runtime.snapshot import Snapshot
@@ -52,6 +53,22 @@ class Trigger(NamedTuple):
         return Condition("True", reason, message, "" if self.by_operator else "automatic")
 
 
+class Difference(NamedTuple):
+    """Between an instance and what its group would launch, as this leader's scans have seen it."""
+
+    why: str
+    since: float
+    last_seen: float
+
+
+def why_not_rolled(node: Node, in_eks_group: bool) -> str:
+    """Why being outdated or old never retires this Node. Empty if it does."""
+    if node.is_control_plane:
+        return "it is in the control plane"
+    manager = manager_of(node) or (NodeManager.EKS_GROUP if in_eks_group else None)
+    return f"it belongs to {manager.value}" if manager else ""
+
+
 class Signs(NamedTuple):
     """What is known of one Node's health. The settings are in `at.config.retirement`."""
 
@@ -64,6 +81,14 @@ class Signs(NamedTuple):
     impaired_since: float | None = None
     health: Health | None = None
     operation: Operation | None = None  # if one is under way
+    # From the scan of the groups.
+    difference: Difference | None = None
+    is_uncompared: bool = False  # it is not known whether the instance differs
+    in_eks_group: bool = False
+
+    @property
+    def may_roll(self) -> bool:
+        return not why_not_rolled(self.node, self.in_eks_group)
 
     def has_begun(self, cause: str) -> bool:
         return self.operation is not None and self.operation.may_be_for(cause)

@@ -19,6 +19,7 @@ from benchmarks.rows import (
     slow_ec2,
     start,
     tables,
+    unregistered,
     upstream_tagging,
     volumes,
 )
@@ -47,6 +48,11 @@ ROWS = {
         beside_release(
             rest.rest, "CPU with audits, % of a core", "one audit: EC2 calls", "peak RSS after an audit, MiB"
         ),
+    ),
+    "unregistered": Row(
+        "The search for instances with no Node, among 5,000 Nodes at rest",
+        unregistered.at_rest,
+        "A scan's CPU is what the daemon uses beyond one without the controller, spread over a minute.",
     ),
     "one-notice": Row("One Spot notice at a time, among 5,000 Nodes", notices.one_notice),
     "plan": Row("cloudctl plan on 5,000 untagged Nodes", start.plan),

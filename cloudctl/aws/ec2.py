@@ -25,6 +25,7 @@ from cloudctl.runtime.threads import chunks
 MAX_FILTER_VALUES = 200
 MAX_TAG_RESOURCES = 1000
 MAX_STATUS_IDS = 100
+TAGS_PER_PAGE = 1000
 # EC2 has a token bucket for each action: 50 calls and then 10 a second, or twice that with a filter.
 # We aim to take at most four fifths of one. Small reads never wait, so large ones make room for them.
 READ_BURST = 40
@@ -158,12 +159,19 @@ class Ec2:
     def resources_with_key(self, key: str, kinds: Collection[Kind]) -> dict[str, Kind]:
         kind_of = {RESOURCE_TYPES[kind]: kind for kind in kinds}
         filters = [exact_filter("key", [key]), exact_filter("resource-type", kind_of)]
-        tagged = self._list("DescribeTags", "Tags", Filters=filters, MaxResults=1000)
+        tagged = self._list("DescribeTags", "Tags", Filters=filters, MaxResults=TAGS_PER_PAGE)
         return {
             _required(each, "ResourceId"): kind
             for each in tagged
             if (kind := kind_of.get(_required(each, "ResourceType")))
         }
+
+    def instances_tagged(self, key: str, value: str | None) -> set[str]:
+        """The IDs of those with that tag, in any state. With no `value`, any will do."""
+        filters = [exact_filter("key", [key]), exact_filter("resource-type", ["instance"])]
+        filters += [] if value is None else [exact_filter("value", [value])]
+        tagged = self._list("DescribeTags", "Tags", Filters=filters, MaxResults=TAGS_PER_PAGE)
+        return {_required(each, "ResourceId") for each in tagged}
 
     def topology(self, ids: Collection[str]) -> dict[str, tuple[str, ...]]:
         """The network nodes above each instance that has any, from the top down."""

@@ -81,6 +81,7 @@ def _interface_of(item: Element) -> Interface:
         ipv4=tuple(ipv4),
         ipv6=tuple(ipv6),
         primary_addresses=tuple(address for address, is_primary in (ipv4 | ipv6).items() if is_primary),
+        attached=attached.timestamp() if (attached := _time(attachment, "attachTime")) else 0.0,
     )
 
 

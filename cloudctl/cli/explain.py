@@ -17,7 +17,7 @@ from cloudctl.cli.options import (
     Values,
 )
 from cloudctl.cli.pause import describe_pause
-from cloudctl.model.errors import CloudctlError
+from cloudctl.model.errors import ApiError, CloudctlError
 
 if TYPE_CHECKING:
     from cloudctl.cli.terminal import Page
@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 
 def explain(
-    node: Annotated[str, typer.Argument(metavar="NODE", help="A Node's name, or pvc/NAMESPACE/NAME.")],
+    node: Annotated[
+        str, typer.Argument(metavar="NODE", help="A Node's name, an instance ID, or pvc/NAMESPACE/NAME.")
+    ],
     config: ConfigFile = None,
     values: Values = None,
     from_cluster: FromCluster = False,
@@ -36,7 +38,7 @@ def explain(
     context: KubeContext = None,
     output: Output = Format.table,
 ) -> None:
-    """Show a Node or a claim, and each decision on it.
+    """Show each decision on a Node, an instance or a claim.
 
     For a Node that is gone, it shows the history and the Events that say why. Without AWS credentials it
     shows what the cluster knows. It writes nothing.
@@ -45,6 +47,7 @@ def explain(
     Examples:
       cloudctl explain ip-10-0-1-5.ec2.internal --config config.yaml
       cloudctl explain ip-10-0-1-5.ec2.internal --from-cluster -o json
+      cloudctl explain i-0123456789abcdef0 --from-cluster
       cloudctl explain pvc/shop/data-db-0 --config config.yaml
     """
     from cloudctl.cli.reading import choose_config
@@ -78,17 +81,31 @@ def explain(
 def _explain_node(settings: "Config", cluster: "ClusterView", name: str) -> dict[str, Any]:
     from difflib import get_close_matches
 
+    from cloudctl.model.provider_id import INSTANCE_ID
     from cloudctl.reports.explain import explain_node, recent_events, recent_history
+    from cloudctl.reports.explain_instance import explain_instance
 
-    if node := cluster.nodes.get(name):
+    claiming = cluster.nodes.claiming(name)
+    if node := cluster.nodes.get(name) or (claiming[0] if len(claiming) == 1 else None):
         return explain_node(settings, cluster, node)
-    if name and "/" not in name and not cluster.nodes.claiming(name):
+    if name and "/" not in name and not claiming:
+        is_instance, failure = INSTANCE_ID.fullmatch(name), None
+        try:
+            if is_instance and (report := explain_instance(settings, cluster, name)):
+                return report
+        except ApiError as error:  # the cluster may know enough
+            failure = error
         history, warnings = recent_history(settings, cluster, name)
-        gone = history[-1]["node"] if history else name  # it may have been named by its instance
-        events = recent_events(cluster.transport, "Node", gone)
+        warnings += [f"EC2 cannot say whether the instance still runs: {failure}"] if failure else []
+        # It may have been named by its instance.
+        gone = next((each["node"] for each in reversed(history) if each["node"]), "" if history else name)
+        events = recent_events(cluster.transport, "Node", gone) if gone else []
         if history or events:
             return {"node": gone, "exists": False, "warnings": warnings, "history": history, "events": events}
-    names = [each.name for each in cluster.nodes.claiming(name)] or get_close_matches(
+        if is_instance:
+            why = f"EC2 cannot be asked: {failure}" if failure else "EC2 has ended it, or does not know it"
+            raise CloudctlError(f"no Node, history entry or Event names {name}, and {why}")
+    names = [each.name for each in claiming] or get_close_matches(
         name, [each.name for each in cluster.nodes.all()], n=1
     )
     hint = f" Did you mean {names[0]}?" if names else ""
@@ -98,19 +115,26 @@ def _explain_node(settings: "Config", cluster: "ClusterView", name: str) -> dict
 def _show(page: "Page", report: dict[str, Any]) -> None:
     if "claim" in report:
         _show_claim(page, report)
+    elif not report["node"]:
+        _show_instance(page, report)
     else:
         page.line(f"Node {report['node']}{'' if report['exists'] else ' is gone'}", "bold")
     if report.get("exists"):
         _show_facts(page, report)
-    if "decisions" in report:
-        _show_decisions(page, report)
     if not report.get("exists", True):
         for warning in report["warnings"]:
             page.line(warning, indent=2, lead=f"{'Warning':10}", lead_style="yellow")
+    if "decisions" in report:
+        _show_decisions(page, report)
     if report.get("history"):
         page.line()
         page.line("History", "bold")
         show_entries(page, report["history"], indent=2, with_node=False)
+    if "claim" in report or report["node"]:
+        _show_events(page, report)
+
+
+def _show_events(page: "Page", report: dict[str, Any]) -> None:
     page.line()
     page.line("Events", "bold")
     for event in report["events"] or ():
@@ -120,6 +144,31 @@ def _show(page: "Page", report: dict[str, Any]) -> None:
         page.line(event["message"], indent=4)
     if not report["events"]:
         page.line("this identity may not read Events" if report["events"] is None else "none", indent=2)
+
+
+def _show_instance(page: "Page", report: dict[str, Any]) -> None:
+    from cloudctl.model.durations import format_duration
+
+    if not (instance := report.get("instance")):
+        page.line(f"Instance {report['history'][-1]['instanceId']} has no Node", "bold")
+        return
+    page.line(f"Instance {instance['id']}, which no Node names", "bold")
+    console = f"aws ec2 get-console-output --region {report['region']} --instance-id {instance['id']}"
+    for name, fact in (
+        ("State", ", ".join(instance[key] for key in ("state", "type", "zone"))),
+        ("Started", f"{format_duration(report['ageSeconds'])} ago"),
+        ("Group", report["group"] or "none"),
+        ("Checks", _checks(report)),
+        ("Console", instance["state"] == "running" and f"{console} --output text"),
+        ("AWS", _aws(report)),
+        ("Paused", report["paused"] and describe_pause(report["paused"])),
+    ):
+        if fact:
+            page.line(fact, indent=2, lead=f"{name:10}")
+
+
+def _checks(report: dict[str, Any]) -> str:
+    return ", ".join(f"{check} {result}" for check, result in (report["statusChecks"] or {}).items())
 
 
 def _show_claim(page: "Page", report: dict[str, Any]) -> None:
@@ -156,7 +205,7 @@ def _show_facts(page: "Page", report: dict[str, Any]) -> None:
         "Provider": report["providerID"] or "none",
         "Instance": ", ".join(instance[key] for key in ("state", "type", "zone") if instance.get(key))
         or "not looked up",
-        "Checks": ", ".join(f"{check} {result}" for check, result in (report["statusChecks"] or {}).items()),
+        "Checks": _checks(report),
         "Cause": instance.get("stateReason"),
         "Retiring": report["retiring"] and "{reason}: {message}".format_map(report["retiring"]),
         "AWS": _aws(report),

@@ -59,7 +59,7 @@ def show_entries(
 ) -> None:
     for each in entries:
         node = each["node"] if with_node else "(an earlier Node with this name)" if each["former"] else ""
-        page.line(f"{each['time'][:19]}Z {each['action']} {node}", "bold", indent=indent)
+        page.line(f"{each['time'][:19]}Z {each['action']} {node}".rstrip(), "bold", indent=indent)
         reason = (
             each["reason"]
             if each["instanceId"] in each["reason"]

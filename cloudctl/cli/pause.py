@@ -58,7 +58,7 @@ def pause(
     page = Page()
     until = f" until {record.until:{_TIME}}" if record.until else ""
     page.line(f"{documents.where} is paused{until}.", "bold")
-    stopped = "Node deletions, out-of-service taints, retirements and tag removals"
+    stopped = "Node deletions, out-of-service taints, retirements, terminations and tag removals"
     if record.all_until:
         page.line(f"It changes no Node and no tag until {record.all_until:{_TIME}}. A plain pause follows.")
     elif record.all:

@@ -92,6 +92,14 @@ def _show(page: "Page", report: dict[str, Any]) -> None:
         page.table(("CONTROLLER", "QUEUED", "LAST AUDIT"), rows)
     for title, key in (("Held", "held"), ("Retiring", "retiring"), ("Interrupted", "interrupted")):
         _show_nodes(page, title, report[key], report[f"{key}Count"])
+    if instances := report["unregistered"][:LINES_SHOWN]:
+        page.line()
+        page.line(f"No Node: {count(report['unregisteredCount'], 'instance')}", "bold")
+        for each in instances:
+            group = each["group"] or "no group"
+            page.line(f"{each['instanceId']}, in {group}, has run for {ago(each['since'])}", indent=2)
+            page.line(each["reason"], "dim", indent=4)
+        _show_rest(page, report["unregisteredCount"] - len(instances))
 
 
 def _show_nodes(page: "Page", title: str, notes: list[dict[str, str]], total: int) -> None:

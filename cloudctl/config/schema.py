@@ -19,6 +19,7 @@ from cloudctl.controllers.interruptions.settings import InterruptionsConfig
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
 from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.controllers.tagging.settings import TaggingConfig
+from cloudctl.controllers.unregistered.settings import UnregisteredConfig
 from cloudctl.controllers.volume_tagging.settings import VolumeTaggingConfig
 from cloudctl.model.durations import format_duration
 from cloudctl.model.selector import Selector
@@ -191,6 +192,9 @@ class Config(Section):
     interruptions: InterruptionsConfig = Field(
         default_factory=InterruptionsConfig, description="Draining Nodes before AWS takes their instances."
     )
+    unregistered: UnregisteredConfig = Field(
+        default_factory=UnregisteredConfig, description="Instances that have the cluster's tag and no Node."
+    )
     leader_election: LeaderElectionConfig = Field(
         default_factory=LeaderElectionConfig, description="Which of several processes acts."
     )
@@ -242,6 +246,12 @@ class Config(Section):
                 ("interruptions", "enabled"),
                 "only the hooks of instances that carry the cluster's tag are completed, so this needs the "
                 "cluster's name. Set clusterName or clusterNameFromInstance",
+            )
+        if self.unregistered.enabled and not has_cluster_name:
+            yield ConfigProblem(
+                ("unregistered", "enabled"),
+                "instances with no Node are found by the cluster's tag, so this needs the cluster's name. "
+                "Set clusterName or clusterNameFromInstance",
             )
         if self.retirement.enabled and not has_cluster_name:
             yield ConfigProblem(

@@ -9,12 +9,13 @@ from cloudctl.controllers.lifecycle.spec import LIFECYCLE
 from cloudctl.controllers.retirement.spec import RETIREMENT
 from cloudctl.controllers.spec import Spec
 from cloudctl.controllers.tagging.spec import TAGGING
+from cloudctl.controllers.unregistered.spec import UNREGISTERED
 from cloudctl.controllers.unserved import Demands
 from cloudctl.controllers.volume_tagging.spec import VOLUME_TAGGING
 from cloudctl.model.node import Node
 from cloudctl.model.scope import Scope
 
-CONTROLLERS = [TAGGING, VOLUME_TAGGING, LIFECYCLE, INITIALIZATION, RETIREMENT, INTERRUPTIONS]
+CONTROLLERS = [TAGGING, VOLUME_TAGGING, LIFECYCLE, INITIALIZATION, RETIREMENT, INTERRUPTIONS, UNREGISTERED]
 
 
 def enabled_controllers(config: Config) -> list[Spec]:

@@ -15,6 +15,7 @@ from cloudctl.controllers.spec import Dependencies
 from cloudctl.daemon.brake import PauseBrake
 from cloudctl.daemon.node_counter import NodeCounter
 from cloudctl.model.errors import ApiError, UnreadableState, WriteRefused
+from cloudctl.model.notes import InstanceNote
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.manager import Manager
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
@@ -30,6 +31,7 @@ from cloudctl.state.status import (
     NodeNote,
     RunningConfig,
     Status,
+    UnregisteredNote,
 )
 
 # How often it looks for a pause to confirm, and how often for any other news.
@@ -128,6 +130,7 @@ class Publisher:
         held: dict[str, str] = {}
         retiring: dict[str, str] = {}
         interrupted: dict[str, str] = {}
+        unregistered: list[InstanceNote] = []
         problems = [*self._leader.problems(), *given.state.problems(), *self._node_counter.problems(at)]
         problems += given.drainer.problems()
         for name, loop in self._manager.loops.items():
@@ -140,6 +143,7 @@ class Publisher:
                     held |= sorted(each.held.items())
                     retiring |= each.retiring
                     interrupted |= sorted(each.interrupted.items())
+                    unregistered += each.unregistered
                     problems += (f"{name}: {problem}" for problem in each.problems)
         return Status(
             leader=self._leader.identity,
@@ -155,6 +159,11 @@ class Publisher:
             retiring_count=len(retiring),
             interrupted=_notes(interrupted),
             interrupted_count=len(interrupted),
+            unregistered=tuple(
+                UnregisteredNote(*each._replace(reason=clipped(each.reason, MAX_TEXT)))
+                for each in unregistered[:MAX_ENTRIES]
+            ),
+            unregistered_count=len(unregistered),
             problems=tuple(clipped(each, MAX_TEXT) for each in islice(dict.fromkeys(problems), MAX_ENTRIES)),
         )
 

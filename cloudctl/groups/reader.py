@@ -91,6 +91,7 @@ class Groups:
             group,
             launching=digest(resolution.choices),
             launch_problem=resolution.problem,
+            sources=resolution.sources,
             outdated={instance_id: reason for instance_id, reason in verdicts.items() if reason},
             unknown=frozenset(instance_id for instance_id, reason in verdicts.items() if reason is None),
         )

@@ -1,19 +1,19 @@
 """The instances that have the cluster's tag, should have a Node by now, and have none."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from cloudctl.aws.ec2 import Ec2
-from cloudctl.groups.reader import Groups
 from cloudctl.kube.node_cache import NodeCache
+from cloudctl.model.durations import format_duration
 from cloudctl.model.group import GROUP_TAG, Group
 from cloudctl.model.instance import Instance
 from cloudctl.model.node import is_true
-from cloudctl.model.tag_rules import CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG
+from cloudctl.model.possible_nodes import could_be
+from cloudctl.model.tag_rules import CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG, clusters_named
 from cloudctl.runtime.snapshot import Snapshot
 
 IGNORE_TAG = "cloudctl-ignore"
-TIME_TO_JOIN = 15 * 60.0
 
 
 class Unregistered(NamedTuple):
@@ -29,27 +29,49 @@ def cluster_instances(ec2: Ec2, cluster_name: str) -> list[Instance]:
 
 
 def find_unregistered(
-    instances: Iterable[Instance], nodes: NodeCache, groups: Groups, at: Snapshot, after: float = TIME_TO_JOIN
-) -> list[Unregistered]:
-    """The oldest first. It goes by the last scan, and reads only the groups that are not in that."""
-    due = [each for each in instances if _is_due(each, at.now - after) and not nodes.claiming(each.id)]
+    instances: Iterable[Instance],
+    nodes: NodeCache,
+    read_groups: Callable[[set[str]], Mapping[str, Group]],
+    at: Snapshot,
+) -> tuple[list[Unregistered], dict[str, str]]:
+    """The oldest first, and by ID why each other instance is not one. `read_groups` is called once."""
+    excused: dict[str, str] = {}
+
+    def unexcused(some: Iterable[Instance], excuse: Callable[[Instance], str]) -> list[Instance]:
+        judged = [(each, excuse(each)) for each in some]
+        excused.update((each.id, why) for each, why in judged if why)
+        return [each for each, why in judged if not why]
+
+    due = unexcused(
+        instances, lambda each: "it has a Node" if nodes.claiming(each.id) else _not_due(each, at)
+    )
     possible = nodes.possible_nodes(due)
-    found = [Unregistered(each, each.tags.get(GROUP_TAG, "")) for each in due if each.id not in possible]
-    known: Mapping[str, Group] = groups.last_scan()
-    known = {**known, **groups.read({each.group for each in found} - known.keys() - {""}, at)}
-    found = [each for each in found if not _is_held_back(each.instance, known.get(each.group))]
-    return sorted(found, key=lambda each: (each.instance.launched, each.instance.id))
+    due = unexcused(due, lambda each: could_be(each.id, possible[each.id]) if each.id in possible else "")
+    groups = read_groups({each.tags.get(GROUP_TAG, "") for each in due} - {""})
+    due = unexcused(due, lambda each: _held_back(each, groups.get(each.tags.get(GROUP_TAG, ""))))
+    due.sort(key=lambda each: (each.launched, each.id))
+    return [Unregistered(each, each.tags.get(GROUP_TAG, "")) for each in due], excused
 
 
-def _is_due(instance: Instance, launched_by: float) -> bool:
-    is_exempt = instance.is_managed or is_true(instance.tags, IGNORE_TAG)
-    return instance.state == "running" and instance.launched <= launched_by and not is_exempt
+def _not_due(instance: Instance, at: Snapshot) -> str:
+    if at.scope.cluster_name not in clusters_named(instance.tags):
+        return "it lacks the cluster's tag"
+    if instance.state != "running":
+        return f"it is {instance.state}"
+    if instance.is_managed:
+        return "AWS manages it"
+    if is_true(instance.tags, IGNORE_TAG):
+        return f"it has the tag {IGNORE_TAG}"
+    after = at.config.unregistered.after
+    return f"it has not run for {format_duration(after)} yet" if instance.launched > at.now - after else ""
 
 
-def _is_held_back(instance: Instance, group: Group | None) -> bool:
-    """Whether its group keeps it waiting in a hook, is ending it, or has it in the warm pool."""
+def _held_back(instance: Instance, group: Group | None) -> str:
+    """Its group may keep it waiting in a hook, be ending it, or have it in the warm pool."""
     if group is None:
-        return False
+        return ""
     if member := group.members.get(instance.id):
-        return member.state.startswith(("Pending", "Terminat", "Warmed"))
-    return group.has_warm_pool  # whose instances are not among the members
+        is_held = member.state.startswith(("Pending", "Terminat", "Warmed"))
+        return f"its group has it in {member.state}" if is_held else ""
+    # The pool's instances are not among the members.
+    return "it is in its group's warm pool" if group.has_warm_pool else ""

@@ -23,6 +23,14 @@ class Change(NamedTuple):
         return " ".join(filter(None, (self.sign, self.subject, self.name, self.value and f"= {self.value}")))
 
 
+class Guard(NamedTuple):
+    """A reason not to destroy something."""
+
+    name: str
+    reason: str
+    error: Exception | None = None
+
+
 @dataclass(frozen=True)
 class Decision:
     """Without an action, nothing is changed and `reason` says why."""

@@ -75,6 +75,7 @@ class Group:
     # It is empty if that is not known, and `launch_problem` then says why.
     launching: str = ""
     launch_problem: str = ""
+    sources: frozenset[LaunchSource] = frozenset()  # what it would launch from, by number
     # Why each member differs from that, by instance ID. One that is in neither of these is current.
     outdated: Mapping[str, str] = field(default_factory=dict)
     unknown: frozenset[str] = frozenset()

@@ -21,11 +21,16 @@ class Interface:
     ipv4: tuple[str, ...] = ()
     ipv6: tuple[str, ...] = ()
     primary_addresses: tuple[str, ...] = ()  # at most one of each family
+    attached: float = 0.0
+
+    @property
+    def is_primary(self) -> bool:
+        return (self.device_index, self.card_index) == (0, 0)
 
     @property
     def dies_with_instance(self) -> bool:
         # The primary interface cannot be detached, whatever its flag says.
-        return self.delete_on_termination or (self.device_index, self.card_index) == (0, 0)
+        return self.delete_on_termination or self.is_primary
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +57,12 @@ class Instance:
     @property
     def is_ending(self) -> bool:
         return self.state in ("shutting-down", "terminated")
+
+    @property
+    def first_launched(self) -> float:
+        """`launched` is renewed at each start, and the primary interface's attachment is not."""
+        attached = (each.attached for each in self.interfaces if each.is_primary and each.attached)
+        return min([self.launched, *attached])
 
     def own_attachments(self, kind: Kind) -> tuple[str, ...]:
         """The IDs of the volumes, or of the interfaces, that die with this instance."""

@@ -43,6 +43,12 @@ def possible_nodes(instances: Iterable[Instance], nodes: Iterable[Node]) -> dict
     return {instance_id: sorted(each.values(), key=_rank) for instance_id, each in found.items()}
 
 
+def clues_only(node: Node) -> Node:
+    """A small copy, on which `possible_nodes` finds the same."""
+    provided = {key: value for key, value in node.annotations.items() if key == PROVIDED_IP_ANNOTATION}
+    return Node(node.name, "", provider_id=node.provider_id, addresses=node.addresses, annotations=provided)
+
+
 def could_be(instance_id: str, possible: Sequence[PossibleNode]) -> str:
     """For people: why the instance is not taken to have no Node."""
     (node, sign), *others = possible

@@ -127,7 +127,7 @@ def explain_node(config: Config, cluster: ClusterView, node: Node) -> dict[str, 
         "ready": node.ready or None,
         "readySince": node.ready_changed and format_time(node.ready_changed),
         "notReadyReason": node.not_ready_reason or None,
-        "statusChecks": _status_checks(fleet, answer.id)
+        "statusChecks": status_checks(fleet, answer.id)
         if is_ailing and isinstance(answer, Instance)
         else None,
         "retiring": node.retiring and node.retiring.fields(),
@@ -168,7 +168,7 @@ def _tag_tables(fleet: FleetView, plan: TagPlan | Skip | None, answer: Answer | 
     }
 
 
-def _status_checks(fleet: FleetView, instance_id: str) -> dict[str, str] | None:
+def status_checks(fleet: FleetView, instance_id: str) -> dict[str, str] | None:
     """None if they cannot be read. Most configs' policies do not allow it, so that is no error."""
     try:
         health = fleet.given.ec2.health([instance_id]).get(instance_id)

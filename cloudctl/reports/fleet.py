@@ -84,7 +84,9 @@ def read_fleet(fleet: FleetView) -> FleetReport:
     ]
     with fleet.cluster.meter("Reading AWS", None):
         groups, instances = in_parallel(call, reads)
-        unregistered = find_unregistered(instances, nodes, given.groups, at)
+        unregistered, _ = find_unregistered(
+            instances, nodes, lambda names: {**groups, **given.groups.read(names - groups.keys(), at)}, at
+        )
     published = _read_published(fleet, at)
     reports = []
     for _, group in sorted(groups.items()):

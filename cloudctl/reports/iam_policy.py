@@ -22,7 +22,7 @@ def least_policy(
     if any(each.action == "TerminateInstances" for each in writes) and not config.cluster_name:
         raise ConfigError("set clusterName: without it, the policy would allow terminating any instance")
     if any(each.needs_cluster_tag for each in grants) and not config.cluster_name:
-        raise ConfigError("set clusterName: without it, the policy would allow completing any group's hooks")
+        raise ConfigError("set clusterName: without it, the policy would allow acting on any group's members")
     role_account = config.aws.role_arn.split(":")[4] if config.aws.role_arn else ""
     account = config.aws.account_id or role_account or "*"
     arn = f"arn:{partition}:ec2:{region or '*'}:{account}"

@@ -12,8 +12,10 @@ def iam_needs(config: Config, previous: Config | None = None) -> Iam:
     if config.cluster_name_from_instance and not config.cluster_name:
         needs.insert(0, Iam(reads=["DescribeInstances"]))
     reads = dict.fromkeys(action for each in needs for action in each.reads)
-    writes = [write for each in needs for write in each.writes]
-    return Iam(list(reads), writes, [grant for each in needs for grant in each.grants])
+    # Controllers share some, and a policy cannot have two statements with one Sid.
+    writes = {id(write): write for each in needs for write in each.writes}
+    grants = {id(grant): grant for each in needs for grant in each.grants}
+    return Iam(list(reads), list(writes.values()), list(grants.values()))
 
 
 def api_access(config: Config, lease_namespace: str) -> list[Access]:

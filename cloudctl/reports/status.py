@@ -82,6 +82,16 @@ def read_status(transport: Transport, where: Installation) -> dict[str, Any]:
         "retiringCount": shown.retiring_count,
         "interrupted": msgspec.to_builtins(shown.interrupted),
         "interruptedCount": shown.interrupted_count,
+        "unregistered": [
+            {
+                "instanceId": each.instance_id,
+                "group": each.group or None,
+                "since": format_time(each.since),
+                "reason": each.reason,
+            }
+            for each in shown.unregistered
+        ],
+        "unregisteredCount": shown.unregistered_count,
         "problems": problems,
     }
 

@@ -1,5 +1,6 @@
 """Keeps a cache in step with the API server by list and watch, and reports each difference."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from typing import Generic, Literal, NamedTuple, Protocol
@@ -77,6 +78,8 @@ class Informer(Generic[R]):
         self.synced = threading.Event()
         # Why the cache may be out of date; empty while it is current.
         self.problem = "the first list is not complete"
+        # A second list hides what came and went before it. This is on the monotonic clock.
+        self.unbroken_since = -math.inf
 
     def subscribe(self, handler: Callable[[R | None, R | None], None]) -> None:
         self._handlers.append(handler)
@@ -112,6 +115,7 @@ class Informer(Generic[R]):
         try:
             if self._position is None:
                 self.relist()
+                self.unbroken_since = self._clock.monotonic()
                 return_freed_memory()
                 return 0.0
             if self._watch(self._position) or self._clock.monotonic() - started >= SHORTEST_HEALTHY_WATCH:
@@ -119,7 +123,7 @@ class Informer(Generic[R]):
                 return 0.0
         except Expired as error:
             log.info("the watch is out of date; listing again", detail=str(error))
-            self._position = None
+            self._position, self.unbroken_since = None, math.inf
             self.problem = str(error)
         except ApiError as error:
             if not self._stop.is_set():

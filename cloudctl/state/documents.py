@@ -23,7 +23,8 @@ PARTS = {
     "status": "the status goes stale",
     "config": "--from-cluster has no current config",
     "history": "the history is not saved",
-    "state": 'no Node is deleted on "not found", and no retirement that needs a replacement begins',
+    "state": 'no Node is deleted on "not found", no retirement that needs a replacement begins, and no '
+    "instance that never joined is terminated",
 }
 _FIXES: dict[type, str] = {
     Denied: "If that names a quota, raise it. Else grant the rights of the chart's Role",

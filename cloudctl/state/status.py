@@ -22,6 +22,15 @@ class NodeNote(msgspec.Struct, frozen=True):
     reason: str
 
 
+class UnregisteredNote(msgspec.Struct, rename="camel", frozen=True):
+    instance_id: str
+    group: str
+    since: Seconds
+    reason: str
+    never_joined: bool = False
+    former_node: str = ""
+
+
 class ControllerStatus(msgspec.Struct, rename="camel", frozen=True):
     name: str
     queued: int = 0
@@ -45,6 +54,8 @@ class Status(Stored, frozen=True):
     retiring_count: int = 0
     interrupted: tuple[NodeNote, ...] = ()
     interrupted_count: int = 0
+    unregistered: tuple[UnregisteredNote, ...] = ()
+    unregistered_count: int = 0
     problems: tuple[str, ...] = ()
 
     def is_fresh(self, now: float) -> bool:

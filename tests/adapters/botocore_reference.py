@@ -73,6 +73,7 @@ def _interface(answer):
         ipv4=tuple(ipv4),
         ipv6=tuple(ipv6),
         primary_addresses=tuple(address for address, is_primary in (ipv4 | ipv6).items() if is_primary),
+        attached=attachment["AttachTime"].timestamp() if "AttachTime" in attachment else 0.0,
     )
 
 

@@ -86,6 +86,7 @@ def test_lint(renderer, preset):
         (NO_ELECTION, "every pod would act at once"),
         (f"{{kind: Deployment, {NO_ELECTION}}}", "every pod would act at once"),
         ("config: {retirement: {enabled: true}}", "Set config.clusterName"),
+        ("config: {unregistered: {enabled: true}}", "Set config.clusterName"),
         ("config: {interruptions: {enabled: true}}", "Set config.clusterName"),
         ("config: {clusterName: a, interruptions: {enabled: true}}", "Set config.interruptions.queueUrl"),
         ("config: {metrics: {bindAddress: ':0'}}", "need a fixed port"),

@@ -121,7 +121,7 @@ def test_coverage_does_not_pass_off_an_outage_or_an_empty_config_as_a_result(clo
 def test_explain_takes_kubectls_name_and_knows_an_instances_node(cloudctl, join):
     _, instance = join("a")
     assert cloudctl("explain", "node/a", "-o", "json").json["node"] == "a"
-    assert "Did you mean a?" in cloudctl("explain", instance).err
+    assert cloudctl("explain", instance, "-o", "json").json["node"] == "a"
 
 
 def test_explain_gives_one_heading_for_all_of_a_nodes_resources(cloudctl, join):

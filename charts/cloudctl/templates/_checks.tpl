@@ -34,6 +34,10 @@
   {{- fail "The notices come through an SQS queue. Set config.interruptions.queueUrl." -}}
 {{- end -}}
 
+{{- if and $settings.unregistered (not $settings.hasClusterName) -}}
+  {{- fail "Instances with no Node are found by the cluster's tag. Set config.clusterName." -}}
+{{- end -}}
+
 {{- if or (lt $port 1) (gt $port 65535) -}}
   {{- fail "The probes need a fixed port, from 1 to 65535, in config.metrics.bindAddress. Write it like :10268." -}}
 {{- end -}}

@@ -1,21 +1,13 @@
 """The rule for when a Node's instance is gone. Pure."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from cloudctl.model.decision import Guard
 from cloudctl.model.instance import Answer, Instance, Missing
 from cloudctl.model.node import Node
 from cloudctl.model.scope import Scope
 
 NOT_KNOWN = "EC2 does not know the instance"
-
-
-class Guard(NamedTuple):
-    """A reason not to act on EC2's "missing"."""
-
-    name: str
-    reason: str
-    error: Exception | None = None
 
 
 def signs_of_life(node: Node, scope: Scope, now: float) -> Iterator[Guard]:

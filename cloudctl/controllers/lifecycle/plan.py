@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple, cast, get_args
 
 from cloudctl.controllers import foreign
 from cloudctl.controllers.account_check import AccountCheck
-from cloudctl.controllers.lifecycle.gone import NOT_KNOWN, Guard, is_gone, signs_of_life
+from cloudctl.controllers.lifecycle.gone import NOT_KNOWN, is_gone, signs_of_life
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
 from cloudctl.model import added
+from cloudctl.model.decision import Guard
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import CloudctlError
 from cloudctl.model.instance import Answer, Instance, Missing, Unknown

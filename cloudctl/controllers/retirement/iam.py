@@ -3,6 +3,7 @@
 from typing import Any
 
 from cloudctl.config.schema import Config
+from cloudctl.groups.iam import ANY_GROUP, READ_CONSOLES, RESOLVE_IMAGES, TEMPLATE_READS
 from cloudctl.model.instance import Instance
 from cloudctl.model.permissions import Ec2Write, Grant, Iam
 
@@ -21,12 +22,11 @@ def iam(config: Config, previous: Config | None) -> Iam:
         "DescribeInstances",
         "DescribeInstanceAttribute",
         *(["DescribeInstanceStatus"] if settings.reads_health else []),
-        "DescribeLaunchTemplates",
-        "DescribeLaunchTemplateVersions",
+        *TEMPLATE_READS,
     ]
     on_instances = [
         Ec2Write("TerminateInstances", "Retire", ["instance"], _listed),
-        Ec2Write("GetConsoleOutput", "Diagnose", ["instance"], lambda each, _: {"InstanceId": each.id}),
+        READ_CONSOLES,
         *([Ec2Write("RebootInstances", "Reboot", ["instance"], _listed)] if settings.reboot_first else []),
     ]
     on_groups = [
@@ -34,12 +34,10 @@ def iam(config: Config, previous: Config | None) -> Iam:
         "TerminateInstanceInAutoScalingGroup",
         "CompleteLifecycleAction",
     ]
-    groups = "autoScalingGroup:*:autoScalingGroupName/*"
     grants = [
         Grant("ScanGroups", "autoscaling", GROUP_READS),
-        Grant("ReplaceMembers", "autoscaling", on_groups, groups, needs_cluster_tag=True),
-        # EC2 resolves an alias with our rights. The account's own parameters can be secrets, so not those.
-        Grant("ResolveImages", "ssm", ["GetParameters"], "parameter/aws/service/*", is_public=True),
+        Grant("ReplaceMembers", "autoscaling", on_groups, ANY_GROUP, needs_cluster_tag=True),
+        RESOLVE_IMAGES,
     ]
     return Iam(reads, on_instances, grants)
 

@@ -22,7 +22,7 @@ def least_policy(
     if any(each.action == "TerminateInstances" for each in writes) and not config.cluster_name:
         raise ConfigError("set clusterName: without it, the policy would allow terminating any instance")
     if any(each.needs_cluster_tag for each in grants) and not config.cluster_name:
-        raise ConfigError("set clusterName: without it, the policy would allow completing any group's hooks")
+        raise ConfigError("set clusterName: without it, the policy would allow acting on any group's members")
     role_account = config.aws.role_arn.split(":")[4] if config.aws.role_arn else ""
     account = config.aws.account_id or role_account or "*"
     arn = f"arn:{partition}:ec2:{region or '*'}:{account}"
@@ -42,7 +42,7 @@ def least_policy(
 
 
 def _granted(grant: Grant, partition: str, region: str | None, account: str, cluster_name: str) -> Statement:
-    place = f"{grant.region or region or '*'}:{grant.account or account}"
+    place = f"{grant.region or region or '*'}:{'' if grant.is_public else grant.account or account}"
     arn = f"arn:{partition}:{grant.service}:{place}:{grant.resource}"
     statement: Statement = {
         "Sid": grant.label,

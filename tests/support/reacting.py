@@ -35,7 +35,7 @@ class Reacting:
         stack.callback(self.workloads.clear)
         stack.callback(control_plane.start_api_server)  # the test may have left it stopped
         monotonic = clock.monotonic if clock else time.monotonic
-        self.reactor = Reactor(cluster, self.kubelets, self.errors.append, period=0.05, clock=monotonic)
+        self.reactor = Reactor(cluster, self.kubelets, self.errors.append, clock=monotonic)
         if clock:
             ec2.follow(clock)
         else:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cloudctl.cli.coverage_words import heading_of, note_on, owner_of, show_left_out, show_value
-from cloudctl.cli.terminal import Page, count, percent, print_csv, print_json
+from cloudctl.cli.terminal import Page, count, percent, print_csv, stream_json
 from cloudctl.reports.coverage import totals
 from cloudctl.reports.coverage.verdicts import Coverage, TagVerdict
 
@@ -19,7 +19,7 @@ def print_required(judged: Coverage, where: Mapping[str, Any], output: str, list
         print_csv(_COLUMNS, map(_row, judged.verdicts if list_all else judged.gaps))
     elif output == "json":
         total = len(judged.inventory.resources)
-        print_json(
+        stream_json(
             {
                 **where,
                 "required": judged.keys,
@@ -30,12 +30,13 @@ def print_required(judged: Coverage, where: Mapping[str, Any], output: str, list
                 "values": {
                     key: [each._asdict() for each in totals.values(judged, key)] for key in judged.keys
                 },
-                "gaps": list(map(_entry, judged.gaps)),
-                **({"inventory": list(map(_entry, judged.verdicts))} if list_all else {}),
+                "gaps": judged.gaps,
+                **({"inventory": judged.verdicts} if list_all else {}),
                 "leftOut": judged.left_out,
                 "notes": totals.misspelt_keys(judged),
                 "errors": list(dict.fromkeys(judged.inventory.errors)),
-            }
+            },
+            _entry,
         )
     else:
         _show(Page(), judged, where, list_all)

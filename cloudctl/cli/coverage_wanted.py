@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cloudctl.cli.coverage_words import show_left_out
-from cloudctl.cli.terminal import Page, count, percent, print_csv, print_json
+from cloudctl.cli.terminal import Page, count, percent, print_csv, stream_json
 from cloudctl.reports.coverage import totals
 from cloudctl.reports.coverage.verdicts import Coverage, TagVerdict
 
@@ -17,19 +17,18 @@ _NOTES = {"different": " (differs)", "unknown": " (unknown)", "default": " (defa
 
 def print_wanted(found: Coverage, where: Mapping[str, Any], output: str) -> None:
     if output == "json":
-        print_json(
+        stream_json(
             {
                 **where,
                 "shares": list(map(_share_entry, totals.shares(found))),
-                "gaps": [
-                    dict(zip(_COLUMNS, _row(each), strict=True)) | {"fix": each.fix} for each in found.gaps
-                ],
+                "gaps": found.gaps,
                 "notCounted": [
                     {"node": node, "reason": reason} for node, reason in found.not_counted.items()
                 ],
                 "leftOut": found.left_out,
                 "errors": list(dict.fromkeys(found.inventory.errors)),
-            }
+            },
+            lambda gap: dict(zip(_COLUMNS, _row(gap), strict=True), fix=gap.fix),
         )
     elif output == "csv":
         print_csv(_COLUMNS, map(_row, found.gaps))

@@ -8,8 +8,8 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
-from typing import TextIO
+from itertools import chain, islice
+from typing import Any, TextIO
 
 import msgspec
 from rich import progress
@@ -56,6 +56,15 @@ def some_of(names: Sequence[str], shown: int = 3) -> str:
 def print_json(value: object) -> None:
     # With `indent`, the standard encoder is many times slower.
     print(msgspec.json.format(json.dumps(value), indent=2))
+
+
+def stream_json(value: object, entry_of: Callable[[Any], object]) -> None:
+    """Slower, but a long list is never in memory as text. `entry_of` is given each object that is no JSON."""
+    pieces = json.JSONEncoder(indent=2, default=entry_of).iterencode(value)
+    # In the image stdout has no buffer, so the pieces are written many at a time.
+    while text := "".join(islice(pieces, 10_000)):
+        sys.stdout.write(text)
+    print()
 
 
 def print_csv(

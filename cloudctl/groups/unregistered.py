@@ -11,9 +11,9 @@ from cloudctl.model.instance import Instance
 from cloudctl.model.node import is_true
 from cloudctl.model.possible_nodes import could_be
 from cloudctl.model.tag_rules import CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG, clusters_named
+from cloudctl.model.tag_rules import IGNORE_TAG
 from cloudctl.runtime.snapshot import Snapshot
 
-IGNORE_TAG = "cloudctl-ignore"
 
 
 class Unregistered(NamedTuple):

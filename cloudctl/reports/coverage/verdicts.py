@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from cloudctl.controllers.account_check import AccountCheck
 from cloudctl.inventory.billed import BilledResource, Inventory
@@ -23,7 +23,8 @@ NOT_WANTED = "keys that the config does not want on a resource, as when its labe
 State = Literal["tagged", "default", "unknown", "different", "empty", "missing"]
 
 
-class TagVerdict(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class TagVerdict:
     resource: BilledResource
     key: str
     state: State

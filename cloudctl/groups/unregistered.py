@@ -10,10 +10,8 @@ from cloudctl.model.group import GROUP_TAG, Group
 from cloudctl.model.instance import Instance
 from cloudctl.model.node import is_true
 from cloudctl.model.possible_nodes import could_be
-from cloudctl.model.tag_rules import CLUSTER_TAG_PREFIX, LEGACY_CLUSTER_TAG, clusters_named
-from cloudctl.model.tag_rules import IGNORE_TAG
+from cloudctl.model.tag_rules import CLUSTER_TAG_PREFIX, IGNORE_TAG, LEGACY_CLUSTER_TAG, clusters_named
 from cloudctl.runtime.snapshot import Snapshot
-
 
 
 class Unregistered(NamedTuple):

@@ -38,7 +38,7 @@ def take_inventory(
     meter: Meter = no_meter,
 ) -> Inventory:
     """`markers` are further tag keys that name the cluster. Only volumes need `storage`."""
-    reader = _Reader(ec2, at, markers, only_orphans, meter, Inventory(at.scope.cluster_name))
+    reader = _InventoryReader(ec2, at, markers, only_orphans, meter, Inventory(at.scope.cluster_name))
     instances = reader.instances(nodes)
     attachments = [
         each
@@ -60,7 +60,7 @@ def _is_young(instance: Instance, at: Snapshot) -> bool:
 
 
 @dataclass
-class _Reader:
+class _InventoryReader:
     ec2: Ec2
     at: Snapshot
     markers: Collection[str]

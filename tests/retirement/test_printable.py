@@ -85,7 +85,7 @@ CELLS = {
 def test_in_csv(cloudctl, fleet, value, cell):
     fleet.add().annotate("team", value)
     result = cloudctl("coverage", "-o", "csv", config={"tagging": {"fromAnnotations": {"team": "Team"}}})
-    (row,) = csv.DictReader(io.StringIO(result.out))
+    (row,) = (each for each in csv.DictReader(io.StringIO(result.out)) if each["kind"] == "instance")
     assert row["wanted"] == cell
 
 

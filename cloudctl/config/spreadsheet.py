@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from cloudctl.model.tag_rules import value_problem
 SEPARATORS = ",;\t|"
 # How far down the header is looked for, below a title.
 HEADER_WITHIN = 50
+# A tag cannot hold a line break or a tab, and a no-break space would split one value in two on the bill.
+_ODD_SPACE = re.compile(r"\r\n|[^\S ]")
 _SAVE_AS = 'Save it as "CSV UTF-8"'
 
 
@@ -40,13 +43,13 @@ def read_spreadsheet(data: bytes, file_name: str, key_column: str) -> Spreadshee
     names = _Columns(header, key_column, file_name)
     rows: dict[str, dict[str, str]] = {}
     first_with: dict[str, tuple[int, str]] = {}
-    keyless, values = [], 0
+    notes, values = [], 0
     for row in islice(_rows(text, separator, file_name), header.number, None):
         if not any(row.cells) or names.is_repeated_in(row):
             continue
         key, cells = names.split(row)
         if not key:
-            keyless.append(row.number)
+            notes.append(f"row {row.number} is left out, since its {excerpt(key_column)} is empty")
             continue
         number, first = first_with.setdefault(folded(key), (row.number, key))
         if rows.setdefault(first, cells) != cells:
@@ -60,9 +63,15 @@ def read_spreadsheet(data: bytes, file_name: str, key_column: str) -> Spreadshee
                 f"{file_name}: row {row.number}: there are over {MAX_VALUES:,} cells, which is more than a "
                 "config may have. Remove the rows and columns that no rule looks up"
             )
+    # Such a row is most often a heading or a footnote.
+    for number, key in first_with.values():
+        if not rows[key]:
+            del rows[key]
+            notes.append(f"row {number} is left out, since it has only {quoted(key)}")
     if not rows:
-        raise ConfigError(f"{file_name}: no row below the header, which is row {header.number}, has a key")
-    notes = [f"row {number} is left out, since its {excerpt(key_column)} is empty" for number in keyless]
+        raise ConfigError(
+            f"{file_name}: no row below the header, which is row {header.number}, has a key and a value"
+        )
     return Spreadsheet(rows, notes)
 
 
@@ -77,8 +86,7 @@ def _rows(text: str, separator: str, file_name: str) -> Iterator[_Row]:
                 return
             if cells and cells[-1].endswith("\0"):
                 raise ConfigError(f"{file_name}: row {number}: a quote is never closed. {_SAVE_AS}")
-            # A tag cannot hold a line break or a tab, so each becomes a space.
-            yield _Row(number, [" ".join(cell.replace("\t", " ").strip().splitlines()) for cell in cells])
+            yield _Row(number, [_ODD_SPACE.sub(" ", cell.strip()) for cell in cells])
     except csv.Error as error:
         raise ConfigError(f"{file_name}: row {number + 1}: {error}. Check its quotes") from None
 

@@ -51,6 +51,7 @@ SAVED = {
     "quoted and padded": '"Team" , "Cost centre" , "Owner"\n"payments" , "0041" , "Zoë"\n"search" , "0042"\n',
     "the key's header in another case": CLEAN.replace("Team", "TEAM"),
     "a header on two lines": CLEAN.replace("Cost centre", '"Cost\ncentre"'),
+    "a no-break space": CLEAN.replace("Cost centre", "Cost\u00a0centre"),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "a short row": CLEAN.replace("0042,", "0042"),
     "the key in the middle": "Owner,Team,Cost centre\nZoë,payments,0041\n,search,0042\n",
@@ -106,10 +107,13 @@ def test_a_refusal_names_the_row_or_the_way_to_save_it(table, content, says):
     assert result.out == ""
 
 
-def test_a_row_with_no_key_is_left_out_and_named(table):
-    result = table(CLEAN + ",83,total\n")
+def test_a_row_with_no_key_or_no_value_is_left_out_and_named(table):
+    result = table(CLEAN + ",83,total\nAs of March\n")
     assert tables_of(result) == {"teams": ROWS}
-    assert result.err == "note: row 4 is left out, since its Team is empty\n"
+    assert result.err.splitlines() == [
+        "note: row 4 is left out, since its Team is empty",
+        "note: row 5 is left out, since it has only 'As of March'",
+    ]
 
 
 def test_every_cell_stays_text_in_both_outputs(table, tmp_path):

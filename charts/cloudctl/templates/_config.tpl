@@ -1,8 +1,13 @@
-{{/* The config as JSON. Helm removes a null only where the chart has a default, so the others go here. */}}
+{{/* The config as JSON. Many templates read it, so it lacks the tables, which can be large. */}}
 {{- define "cloudctl.config" -}}
-{{- $config := .Values.config | default dict | toJson | fromJson -}}
-{{- include "cloudctl.dropNulls" $config -}}
-{{- toJson $config -}}
+{{- include "cloudctl.withoutNulls" (omit (.Values.config | default dict) "tables") -}}
+{{- end -}}
+
+{{/* As JSON. Helm removes a null only where the chart has a default, so the others go here. */}}
+{{- define "cloudctl.withoutNulls" -}}
+{{- $copy := . | toJson | fromJson -}}
+{{- include "cloudctl.dropNulls" $copy -}}
+{{- toJson $copy -}}
 {{- end -}}
 
 {{/* Changes its argument, and prints nothing. */}}

@@ -35,7 +35,7 @@
 {{- $config := include "cloudctl.config" . | fromJson -}}
 {{- $declared := .Files.Get "files/controllers.json" | fromJson -}}
 {{- range $declared.reloadable -}}
-  {{- $isOn := and (hasKey $declared.controllers .) (get $config . | default dict).enabled -}}
+  {{- $isOn := (get $config . | default dict).enabled -}}
   {{- $config = omit $config . -}}
   {{- if and $isOn (not (get $declared.controllers .).startsOnReload) -}}
     {{- $_ := set $config . true -}}

@@ -7,7 +7,7 @@ metadata:
     {{- include "cloudctl.labels" . | nindent 4 }}
 data:
   config.yaml: |
-    {{- $config := include "cloudctl.config" . | fromJson }}
+    {{- $config := include "cloudctl.withoutNulls" (.Values.config | default dict) | fromJson }}
     {{- /* Helm erases "<no value>" from its output and leaves a key "<<" unquoted. Its JSON escapes "<". */}}
     {{- $text := toYaml $config }}
     {{- $text = ternary (toPrettyJson $config) $text (contains "<" $text) }}

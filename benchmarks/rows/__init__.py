@@ -7,6 +7,7 @@ from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Target
 from benchmarks.rows import (
     drains,
+    groups,
     growth,
     join,
     largest,
@@ -18,6 +19,7 @@ from benchmarks.rows import (
     slow_ec2,
     start,
     tables,
+    unregistered,
     upstream_tagging,
     volumes,
 )
@@ -46,6 +48,11 @@ ROWS = {
         beside_release(
             rest.rest, "CPU with audits, % of a core", "one audit: EC2 calls", "peak RSS after an audit, MiB"
         ),
+    ),
+    "unregistered": Row(
+        "The search for instances with no Node, among 5,000 Nodes at rest",
+        unregistered.at_rest,
+        "A scan's CPU is what the daemon uses beyond one without the controller, spread over a minute.",
     ),
     "one-notice": Row("One Spot notice at a time, among 5,000 Nodes", notices.one_notice),
     "plan": Row("cloudctl plan on 5,000 untagged Nodes", start.plan),
@@ -101,6 +108,13 @@ ROWS = {
         "The target for reads is relative to version 0.2.0, so it is judged only with --released. "
         "Each pod needs one eviction, so those are counted apart.",
     ),
+    "roll": Row(
+        "An outdated pool of 41 Nodes, ten at a time, with boots of 15 s",
+        groups.roll,
+        "The first Node goes alone, so it needs five boots. The time counts from the daemon's list of Nodes.",
+    ),
+    "scan": Row("A scan of 5,000 Nodes in 200 groups, when nothing has changed", groups.scan),
+    "fleet": Row("cloudctl fleet on the same", groups.fleet),
     "rules": Row("Cold start, 5,000 untagged Nodes, with five rules", rules.five_rules),
     "tables": Row(
         "Cold start, 5,000 untagged Nodes, with a table of 5,000 rows",

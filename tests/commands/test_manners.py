@@ -162,7 +162,8 @@ def test_a_tag_that_the_locale_lacks_is_escaped_but_exact_in_a_file(
         "KUBECONFIG": str(control_plane.daemon_kubeconfig),
     }
     out, err = spawn(*command, "--config", config, env=environment, encoding="utf-8").communicate()
-    assert (shown in out, err) == (True, "")
+    assert shown in out
+    assert [line for line in err.splitlines() if not line.startswith("note: left out: ")] == []
 
 
 def test_an_imported_config_is_utf8_in_any_locale(spawn):

@@ -172,6 +172,8 @@ class Drainer:
                 with self._lock:
                     self._calls.done(call)
                     self._plan_soon(call.node)
+                    if not self._drains:  # the call may have begun this watch after the last drain's end
+                        self._attachments.stop()
             call = self._take()
 
     def _take(self) -> DrainCall | None:

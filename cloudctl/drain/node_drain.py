@@ -13,6 +13,7 @@ from cloudctl.drain.lookups import Lookups
 from cloudctl.drain.pod_watch import PodWatch
 from cloudctl.drain.policy import DrainPolicy
 from cloudctl.drain.progress import DrainProgress
+from cloudctl.drain.protection import claims_to_judge, protections
 from cloudctl.drain.refusals import Refusals
 from cloudctl.drain.steps import DrainStage, DrainStep, next_step
 from cloudctl.kube.events import Reporter
@@ -100,8 +101,9 @@ class NodeDrain:
         def holds(owner: str, policy: DrainPolicy) -> bool:
             is_paused = at.pause is not None and (at.pause.stops_all or not policy.is_taken)
             is_withdrawn = policy.requested_by and policy.requested_by not in self.node.labels.items()
+            is_erased = policy.recorded_in and policy.recorded_in not in self.node.annotations
             is_ours = getattr(at.config, owner).enabled and at.for_controller(owner).scope.covers(self.node)
-            return is_ours and not (is_paused or is_withdrawn or self.is_deleted)
+            return is_ours and not (is_paused or is_withdrawn or is_erased or self.is_deleted)
 
         return {owner: policy for owner, policy in self.policies.items() if policy and holds(owner, policy)}
 
@@ -188,13 +190,22 @@ class NodeDrain:
     def _gate(self, pod: Pod, owners: list[str]) -> None:
         gates = self._tools.gates
         with self._tools.lock:
-            wanted = [
+            policies = (
                 each for by, each in self._in_force(self._tools.live.snapshot()).items() if by in owners
+            )
+            wanted = [
+                each for each in policies if not (each.spares_protected and self._may_be_protected(pod))
             ]
             if not (wanted and self.node.unschedulable):
                 raise WriteRefused("the drain has been stopped")
             (gates.write if any(each.is_taken for each in wanted) else gates.destroy)()
             self.progress = self.progress.asking_for(pod)
+
+    def _may_be_protected(self, pod: Pod) -> bool:
+        """A call may have waited since its plan, while the pod, the Node or the policy changed."""
+        latest = [each for each in self._tools.pods.pods(self.node.name) or () if each.uid == pod.uid]
+        volumes = self.progress.volumes
+        return bool(claims_to_judge(latest) - volumes.keys() or protections(self.node, latest, volumes))
 
     def _move(self, pod: Pod, deletes: bool, owners: list[str], key: str) -> None:
         tools, earlier = self._tools, self.progress.refusals.get(pod.uid)

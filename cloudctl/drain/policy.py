@@ -20,3 +20,5 @@ class DrainPolicy(NamedTuple):
     announces_evictions: bool = False
     # The label, with its value, that asks for the drain. No eviction is sent once the Node lacks it.
     requested_by: tuple[str, str] | None = None
+    # Likewise the annotation that holds the owner's record.
+    recorded_in: str | None = None

@@ -4,8 +4,11 @@ import time
 
 import pytest
 
+from cloudctl.drain.attachment_watch import AttachmentWatch
 from cloudctl.drain.call_queue import FOR_ALL, FOR_ONE_NODE, RESERVE
+from cloudctl.drain.drainer import Drainer
 from cloudctl.sandbox.daemon_process import wait_for
+from tests.interruptions.support import RECORD
 from tests.retirement.fleet import EXCLUSION
 
 SETTINGS = {"tagging": {"enabled": False}, "retirement": {"enabled": True}}
@@ -61,6 +64,14 @@ def test_a_cancel_sends_no_further_eviction(daemon, world, webhook):
     assert len(webhook.seen) == FOR_ONE_NODE
 
 
+OPT_OUT = "cloudctl/do-not-retire"
+
+
+def put_back(node, leader):
+    node.withdraw()
+    node.annotate(RECORD, None)
+
+
 STOPS = {
     "a cancel": (lambda node, leader: node.withdraw(), False, 1),
     "a pause": (lambda node, leader: leader.pause(), False, 1),
@@ -68,31 +79,90 @@ STOPS = {
     "a cancel, under a warning": (lambda node, leader: node.withdraw(), True, 3),
     "a pause, under a warning": (lambda node, leader: leader.pause(), True, 3),
     "a pause of all, under a warning": (lambda node, leader: leader.pause(all_=True), True, 1),
+    "the warning's record is removed": (put_back, True, 1),
+    "the term ends, under a warning": (lambda node, leader: leader.term.stop(), True, 1),
 }
+
+
+def step_with_one_change(leader, change):
+    """Makes the change just after the first eviction. Nothing is planned between that and the second."""
+    drainer, transport = leader.given.drainer, leader.given.transport
+    send, drainer.step = transport.send, lambda: 0
+    leader.settle()
+    calls = []
+
+    def send_and_change(method, path, **options):
+        answer = send(method, path, **options)
+        if path.endswith("/eviction"):
+            transport.send = send
+            calls.append(path)
+            change()
+            leader.given.informers.nodes.relist()
+        return answer
+
+    transport.send = send_and_change
+    while not calls:
+        drainer._plan_due()
+        call = drainer._take()
+        assert call
+        drainer._work(call)
 
 
 @pytest.mark.parametrize(("stop", "is_warned", "evicted"), STOPS.values(), ids=STOPS)
 def test_what_stops_a_drain_before_its_next_eviction(world, stop, is_warned, evicted):
-    """No controller takes a pass between the first eviction and the second."""
     node = filled(world, 3, asked=True)
     leader = world.lead(SETTINGS)
-    drainer, transport = leader.given.drainer, leader.given.transport
-    step, send, drainer.step = drainer.step, transport.send, lambda: 0
     if is_warned:
         world.spot(node)
-    leader.settle()
-
-    def send_and_stop(method, path, **options):
-        answer = send(method, path, **options)
-        if path.endswith("/eviction"):
-            transport.send = send
-            stop(node, leader)
-            leader.given.informers.nodes.relist()
-        return answer
-
-    transport.send = send_and_stop
-    step()
+    step_with_one_change(leader, lambda: stop(node, leader))
     assert len(world.evicted()) == evicted
+
+
+@pytest.mark.parametrize("of", ["the Node", "its pods"])
+def test_an_opt_out_stops_the_evictions_that_are_queued(world, of):
+    node = filled(world, 3, asked=True)
+    leader = world.lead(SETTINGS)
+
+    def opt_out():
+        if of == "the Node":
+            node.annotate(OPT_OUT, "true")
+            return
+        for number in range(3):
+            path = f"/api/v1/namespaces/default/pods/{node.instance}-{number}"
+            world.cluster.request("PATCH", path, {"metadata": {"annotations": {OPT_OUT: "true"}}})
+        leader.given.drainer._pods.list(node.name)  # as the watch would
+
+    step_with_one_change(leader, opt_out)
+    assert len(world.evicted()) == 1
+
+
+def test_no_call_is_taken_while_the_api_server_asks_for_a_wait(world, monkeypatch):
+    node = filled(world, 3)
+    leader = world.lead(SETTINGS)
+    world.spot(node)
+    with monkeypatch.context() as patch:
+        step_with_one_change(leader, lambda: patch.setattr(leader.given.transport, "is_held", lambda: True))
+        assert len(world.evicted()) == 1
+    Drainer.step(leader.given.drainer)
+    assert len(world.evicted()) == 3
+
+
+def test_a_list_of_attachments_that_outlasts_the_term_leaves_no_watch(world, monkeypatch):
+    node = world.add()
+    leader = world.lead(SETTINGS)
+    drainer, list_attachments, watches = leader.given.drainer, AttachmentWatch.list, []
+
+    def close_and_list(watch, name):
+        drainer.close()
+        watches.append(watch)
+        return list_attachments(watch, name)
+
+    monkeypatch.setattr(AttachmentWatch, "list", close_and_list)
+    world.spot(node)
+    drainer.step = lambda: 0  # the rig's next sync would end the watch too
+    leader.settle()
+    Drainer.step(drainer)
+    assert watches[0].of(node.name) is None
 
 
 @pytest.mark.parametrize("status", [400, 403])

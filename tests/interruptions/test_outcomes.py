@@ -6,7 +6,7 @@ import pytest
 
 from cloudctl.model.timestamps import format_time
 from cloudctl.sandbox import notices
-from tests.interruptions.support import QUIET, RECORD, record_of
+from tests.interruptions.support import QUIET, RECORD, calls, record_of
 from tests.retirement.fleet import ADDED, EXCLUSION
 
 
@@ -55,6 +55,21 @@ def test_a_pod_that_a_budget_holds_to_the_end_makes_it_incomplete(world, node, e
     assert entry["reason"] == f"{words} with 2 pods left: default/db, default/web"
     assert world.said(node, "InterruptionIncomplete") == [f"{node.instance}: {entry['reason']}"]
     assert world.outcomes() == {"incomplete": 1}
+
+
+def test_a_pod_that_is_still_stopping_when_its_kubelet_falls_silent_has_not_left(world, node, ec2):
+    world.lead(QUIET)
+    world.scale_in(node.instance)
+    world.run_for(20, step=5)
+    assert world.evicted() == {"web"}
+    world.fall_silent(node)
+    world.run_for(5)
+    assert calls(ec2, "CompleteLifecycleAction") == []
+    assert world.outcomes() == {}
+    world.run_for(20, step=5)
+    assert len(calls(ec2, "CompleteLifecycleAction")) == 1
+    (entry,) = world.entries("interruption-incomplete")
+    assert entry["reason"] == "the Node's kubelet fell silent with 1 pod left: default/web"
 
 
 def test_it_stays_incomplete_though_the_pod_goes_later(world, node):

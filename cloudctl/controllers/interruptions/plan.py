@@ -13,7 +13,7 @@ from cloudctl.controllers.interruptions.settings import InterruptionsConfig
 from cloudctl.drain.cordon import EXCLUSION_LABEL
 from cloudctl.drain.policy import DrainPolicy
 from cloudctl.drain.progress import DrainProgress
-from cloudctl.drain.steps import next_step
+from cloudctl.drain.steps import DrainStage, DrainStep, next_step, some
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Answer, Instance, Unknown
@@ -65,12 +65,13 @@ def policy_of(record: InterruptionRecord, settings: InterruptionsConfig, now: fl
     if not (lead.stands(now) and record.asks_for_drain(settings, now)):
         return None
     if lead.kind == "rebalance":
-        return DrainPolicy(lead.deadline, spares_protected=True)
+        return DrainPolicy(lead.deadline, spares_protected=True, recorded_in=INTERRUPTION_ANNOTATION)
     return DrainPolicy(
         lead.deadline,
         is_taken=True,
         deletes_at_deadline=settings.delete_at_deadline,
         confirms=bool(record.waiting_hooks(settings)),
+        recorded_in=INTERRUPTION_ANNOTATION,
     )
 
 
@@ -128,7 +129,7 @@ def report_on_deleted(
         return None
     if facts.progress.pods is None:
         return DrainReport("incomplete", "the Node was deleted before its pods could be listed")
-    return report_of(next_step(facts.node, facts.progress, policy, now), "the Node was deleted")
+    return report_of(_step_of(facts, policy, now), "the Node was deleted")
 
 
 def _why_spared(
@@ -176,7 +177,7 @@ def _plan_hold(
     if is_paused and not policy.is_taken:
         return InterruptedNodePlan(node, f"the drain waits, because {PAUSED}", record, policy=policy)
 
-    step = next_step(node, facts.progress, policy, now)
+    step = _step_of(facts, policy, now)
     end = _death_of(facts, record, now) if now >= record.cordoned_at + LEAST_TIME else ""
     if policy.is_taken and now >= _ends_at(record, now):
         end = end or "the deadline passed"
@@ -195,6 +196,19 @@ def _plan_hold(
         ),
         period=None if step.is_drained else BUSY_PERIOD,
     )
+
+
+def _step_of(facts: InterruptedNodeFacts, policy: DrainPolicy, now: float) -> DrainStep:
+    """A drain does not wait for a silent kubelet. But its evicted pods may still run, and have not left."""
+    progress = facts.progress
+    step = next_step(facts.node, progress, policy, now)
+    if facts.node.ready != "Unknown":
+        return step
+    stopping = (pod for pod in progress.pods or () if pod.is_movable and pod.gone_by is not None)
+    pods = tuple(sorted((*step.pods, *stopping), key=str))
+    if pods and step.is_drained:
+        return DrainStep(DrainStage.PODS, f"pod {some([*map(str, pods)])}, whose kubelet is silent", pods)
+    return step._replace(pods=pods)
 
 
 def _ends_at(record: InterruptionRecord, now: float) -> float:

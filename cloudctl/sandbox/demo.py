@@ -238,7 +238,10 @@ class _Tour:
             "terminationGracePeriodSeconds": 0,
             "containers": [{"name": "web", "image": "web"}],
         }
-        self.cluster.request("POST", _PODS, {"metadata": {"name": pod}, "spec": spec})
+        # A pod with no controller would keep its Node from retiring.
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": pod, "uid": pod, "controller": True}
+        metadata = {"name": pod, "ownerReferences": [owner]}
+        self.cluster.request("POST", _PODS, {"metadata": metadata, "spec": spec})
 
     def expect_cordon(self, name: str) -> None:
         self.expect(

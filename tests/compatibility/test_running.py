@@ -17,6 +17,14 @@ from tests.compatibility.facts import RELEASED, cloudctl, leaves, run_all, value
 
 CONFIG = RELEASED / "config.yaml"
 RBAC = json.loads((RELEASED / "rbac.json").read_text())
+# The changelog's steps: a drain's new rules, and an annotation for pods that have no controller.
+RBAC[""] += [
+    {"apiGroups": [""], "resources": ["pods"], "verbs": ["watch"]},
+    {"apiGroups": [""], "resources": ["persistentvolumeclaims", "persistentvolumes"], "verbs": ["get"]},
+    {"apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": ["list"]},
+    {"apiGroups": ["storage.k8s.io"], "resources": ["volumeattachments"], "verbs": ["list", "watch"]},
+]
+SAFE_TO_EVICT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
 PODS = "/api/v1/namespaces/default/pods"
 RETIRE = {"node-restriction.kubernetes.io/cloudctl-retire": "true"}
 UNINITIALIZED = {"key": "node.cloudprovider.kubernetes.io/uninitialized", "effect": "NoSchedule"}
@@ -108,7 +116,8 @@ class Fleet:
     def _add_pod(self, node):
         # With no kubelet, an evicted pod stays for its grace period, and so does the drain.
         spec = {"nodeName": node, "terminationGracePeriodSeconds": 3000}
-        metadata, containers = {"name": node, "labels": {"node": node}}, [{"name": "c", "image": "i"}]
+        metadata = {"name": node, "labels": {"node": node}, "annotations": SAFE_TO_EVICT}
+        containers = [{"name": "c", "image": "i"}]
         self._cluster.request("POST", PODS, {"metadata": metadata, "spec": spec | {"containers": containers}})
 
     def _join(self, name, tags=None, type="m5.large", **node):
@@ -149,7 +158,12 @@ class Fleet:
 
 @pytest.fixture
 def fleet(cluster, ec2):
-    ec2.faults.policy = json.loads((RELEASED / "iam-policy.json").read_text())
+    policy = json.loads((RELEASED / "iam-policy.json").read_text())
+    # Of the changelog's new actions, Nodes that are in no group need only this one.
+    policy["Statement"].append(
+        {"Effect": "Allow", "Action": "ec2:DescribeInstanceAttribute", "Resource": "*"}
+    )
+    ec2.faults.policy = policy
     return Fleet(cluster, ec2)
 
 

@@ -147,6 +147,7 @@ def test_a_mistake_ends_it_with_its_cause(daemon, ec2, config, environment, stat
 
 def test_the_docs_list_exactly_the_metrics_that_are_exported():
     page = (Path(__file__).parents[2] / "docs/reference/metrics.md").read_text()
+    page = page.partition("### Interruption messages")[0]  # that table is of a label's values
     metrics = Metrics()
     for spec in CONTROLLERS:
         spec.metrics(metrics)

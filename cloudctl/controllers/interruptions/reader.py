@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 
 from cloudctl.aws.autoscaling import AutoScaling
 from cloudctl.controllers.interruptions.batch import InterruptionFacts
-from cloudctl.controllers.interruptions.hooks.calls import PERIOD, EndedHooks, LifecycleAction
+from cloudctl.controllers.interruptions.hooks.calls import PERIOD, EndedHooks, WaitingHook
 from cloudctl.controllers.interruptions.instances import InstanceQuery, InstanceReader
 from cloudctl.controllers.interruptions.intake.inbox import Inbox
 from cloudctl.controllers.interruptions.membership import Membership, MembershipReader
@@ -128,9 +128,7 @@ class InterruptionReader:
         )
         hooks = [hook for _, record in _with_records(facts) for hook in record.waiting_hooks(settings)]
         hooks += (each.notice.hook for each in facts.nodeless if each.notice.hook)
-        return facts._replace(
-            ended=[each for each in hooks if LifecycleAction(instance_id, each) in self._ended]
-        )
+        return facts._replace(ended=[each for each in hooks if WaitingHook(instance_id, each) in self._ended])
 
 
 def _with_records(facts: InterruptionFacts) -> list[tuple[InterruptedNodeFacts, InterruptionRecord]]:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 
-from cloudctl.controllers.interruptions.hooks.calls import PERIOD, EndedHooks, LifecycleAction
+from cloudctl.controllers.interruptions.hooks.calls import PERIOD, EndedHooks, WaitingHook
 from cloudctl.controllers.interruptions.hooks.completions import Completions
 from cloudctl.controllers.interruptions.hooks.heartbeats import Heartbeats
 from cloudctl.controllers.interruptions.intake.inbox import Inbox, PendingNotice
@@ -60,7 +60,7 @@ class InterruptionSources:
     def on_received(self, notice: Notice) -> None:
         """An instance that lives on can be scaled in again, with the same hook."""
         if notice.hook:
-            self._ended.forget(LifecycleAction(notice.instance_id, notice.hook))
+            self._ended.forget(WaitingHook(notice.instance_id, notice.hook))
             self._reader.forget_group(notice.instance_id)
             self._reader.forget_state(notice.instance_id)
 

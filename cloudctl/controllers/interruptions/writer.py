@@ -5,7 +5,7 @@ from functools import partial
 import structlog
 
 from cloudctl.controllers.interruptions.batch import InterruptionPlan
-from cloudctl.controllers.interruptions.hooks.calls import LifecycleAction
+from cloudctl.controllers.interruptions.hooks.calls import WaitingHook
 from cloudctl.controllers.interruptions.hooks.completions import Completions
 from cloudctl.controllers.interruptions.intake.inbox import Inbox
 from cloudctl.controllers.interruptions.nodes import InterruptedNodes
@@ -86,7 +86,7 @@ class InterruptionWriter:
         for each in plan.hooks:
             if each.complete:
                 on_completed = partial(self._completed, node, instance_id, each.reason)
-                self._completions.request(LifecycleAction(instance_id, each.hook), on_completed, bool(node))
+                self._completions.request(WaitingHook(instance_id, each.hook), on_completed, bool(node))
             elif node and each.fate == "not_ours":
                 self._reporter.say(node, "LifecycleHookLeft", f"{instance_id}: {each.reason}", warning=True)
         if not node:

@@ -22,7 +22,7 @@ AFTER_THROTTLE = 2.0
 REMEMBERED = 60.0
 
 
-class LifecycleAction(NamedTuple):
+class WaitingHook(NamedTuple):
     instance_id: str
     hook: Hook
 
@@ -31,20 +31,20 @@ class EndedHooks:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._lock = threading.Lock()
-        self._since: dict[LifecycleAction, float] = {}  # oldest first
+        self._since: dict[WaitingHook, float] = {}  # oldest first
 
-    def add(self, action: LifecycleAction) -> None:
+    def add(self, action: WaitingHook) -> None:
         with self._lock:
             self._since.pop(action, None)
             self._since[action] = now = self._clock.monotonic()
             while self._since[oldest := next(iter(self._since))] < now - REMEMBERED:
                 del self._since[oldest]
 
-    def forget(self, action: LifecycleAction) -> None:
+    def forget(self, action: WaitingHook) -> None:
         with self._lock:
             self._since.pop(action, None)
 
-    def __contains__(self, action: LifecycleAction) -> bool:
+    def __contains__(self, action: WaitingHook) -> bool:
         since = self._since.get(action)
         return since is not None and self._clock.monotonic() < since + REMEMBERED
 
@@ -62,10 +62,10 @@ class HookCalls:
         self._verb = verb
         self._call = call
         self._clock = clock
-        self._attempts: dict[LifecycleAction, _Attempt] = {}
+        self._attempts: dict[WaitingHook, _Attempt] = {}
         self._throttled_until = 0.0
 
-    def send(self, wanted: Collection[LifecycleAction]) -> dict[LifecycleAction, bool]:
+    def send(self, wanted: Collection[WaitingHook]) -> dict[WaitingHook, bool]:
         """Makes the calls that are due. For each that was answered, says whether the hook still waited."""
         now = self._clock.monotonic()
         self._attempts = attempts = {each: self._attempts.get(each, _Attempt()) for each in wanted}
@@ -83,13 +83,13 @@ class HookCalls:
             self._throttled_until = self._clock.monotonic() + AFTER_THROTTLE
         return answers
 
-    def repeat_at(self, action: LifecycleAction, due: float) -> None:
+    def repeat_at(self, action: WaitingHook, due: float) -> None:
         self._attempts[action] = _Attempt(due)
 
     def problems(self) -> list[str]:
         return sorted(each.error for each in self._attempts.copy().values() if each.error)[:1]
 
-    def _try(self, throttled: threading.Event, action: LifecycleAction) -> bool | ApiError | None:
+    def _try(self, throttled: threading.Event, action: WaitingHook) -> bool | ApiError | None:
         """None if the call was not made."""
         try:
             return None if throttled.is_set() else self._call(*action.hook, action.instance_id)
@@ -100,7 +100,7 @@ class HookCalls:
                 throttled.set()
             return error
 
-    def _note_failure(self, action: LifecycleAction, error: ApiError, now: float) -> None:
+    def _note_failure(self, action: WaitingHook, error: ApiError, now: float) -> None:
         failures, text = self._attempts[action].failures, f"cannot {self._verb} {action.hook}: {error}"
         self._attempts[action] = _Attempt(now + BACKOFF.delay(failures), failures + 1, text)
         if not failures:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from cloudctl.aws.autoscaling import AutoScaling
-from cloudctl.controllers.interruptions.hooks.calls import REMEMBERED, EndedHooks, HookCalls, LifecycleAction
+from cloudctl.controllers.interruptions.hooks.calls import REMEMBERED, EndedHooks, HookCalls, WaitingHook
 from cloudctl.controllers.interruptions.notice import Hook
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.snapshot import Snapshot
@@ -28,7 +28,7 @@ class Completions:
         self._requests: dict[str, dict[Hook, _Request]] = {}  # by instance ID
         self.problems = self._calls.problems
 
-    def request(self, action: LifecycleAction, on_completed: Callable[[], None], has_node: bool) -> None:
+    def request(self, action: WaitingHook, on_completed: Callable[[], None], has_node: bool) -> None:
         request = _Request(self._clock.monotonic(), on_completed, has_node)
         with self._lock:
             self._requests.setdefault(action.instance_id, {})[action.hook] = request
@@ -53,7 +53,7 @@ class Completions:
                 for instance_id, requests in self._requests.items()
                 for hook, request in requests.items()
                 if at.config.interruptions.enabled and at.monotonic < request.made + REMEMBERED
-                if (action := LifecycleAction(instance_id, hook)) not in self._ended
+                if (action := WaitingHook(instance_id, hook)) not in self._ended
             }
         answers = self._calls.send(wanted)
         for action, has_landed in answers.items():

@@ -11,7 +11,7 @@ from cloudctl.runtime.clock import Clock
 KEPT_FOR, PASSING_FAILURE_KEPT_FOR = 600.0, 2.0
 
 
-class _Kept(NamedTuple):
+class _KeptHooks(NamedTuple):
     hooks: Mapping[str, HookTimeouts]
     until: float
 
@@ -21,7 +21,7 @@ class HookDefinitions:
         self._autoscaling = autoscaling
         self._clock = clock
         self._lock = threading.Lock()
-        self._groups: dict[str, _Kept] = {}
+        self._groups: dict[str, _KeptHooks] = {}
 
     def of(self, group: str) -> Mapping[str, HookTimeouts]:
         """By name, and none if they cannot be read. It may make a call, so only timers ask."""
@@ -29,10 +29,12 @@ class HookDefinitions:
         if (kept := self._groups.get(group)) and now < kept.until:
             return kept.hooks
         try:
-            kept = _Kept(self._autoscaling.termination_hooks(group), now + KEPT_FOR)
+            kept = _KeptHooks(self._autoscaling.termination_hooks(group), now + KEPT_FOR)
         except ApiError as error:
             passes = isinstance(error, Throttled | Unavailable)
-            kept = _Kept({}, self._clock.monotonic() + (PASSING_FAILURE_KEPT_FOR if passes else KEPT_FOR))
+            kept = _KeptHooks(
+                {}, self._clock.monotonic() + (PASSING_FAILURE_KEPT_FOR if passes else KEPT_FOR)
+            )
         with self._lock:
             self._groups = {name: each for name, each in self._groups.items() if now < each.until}
             self._groups[group] = kept

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from cloudctl.aws.autoscaling import AutoScaling
 from cloudctl.aws.session import AwsSession
-from cloudctl.controllers.interruptions.hooks.calls import PERIOD, EndedHooks, HookCalls, LifecycleAction
+from cloudctl.controllers.interruptions.hooks.calls import PERIOD, EndedHooks, HookCalls, WaitingHook
 from cloudctl.controllers.interruptions.hooks.definitions import HookDefinitions
 from cloudctl.controllers.interruptions.intake.inbox import Inbox
 from cloudctl.controllers.interruptions.notice import Hook
@@ -58,7 +58,7 @@ class Heartbeats:
         self._clock = clock
         self._is_dry_run = is_dry_run
         self._recorded: dict[str, Mapping[Hook, float]] = {}  # the deadlines, by instance ID
-        self._after_term: dict[LifecycleAction, float] | None = None
+        self._after_term: dict[WaitingHook, float] | None = None
         self._pause: Pause | None = None  # followed only after the term
 
     def sources(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
@@ -112,7 +112,7 @@ class Heartbeats:
         elif self._pause and self._pause.stops_all:
             raise WriteRefused(PAUSED)
 
-    def _wanted(self, at: Snapshot) -> dict[LifecycleAction, float]:
+    def _wanted(self, at: Snapshot) -> dict[WaitingHook, float]:
         settings, left = at.config.interruptions, self._after_term
         return {
             action: deadline
@@ -121,15 +121,15 @@ class Heartbeats:
             if at.now < deadline and action not in self._ended
         }
 
-    def _in_hand(self, at: Snapshot, patience: float) -> dict[LifecycleAction, float]:
+    def _in_hand(self, at: Snapshot, patience: float) -> dict[WaitingHook, float]:
         timeout = at.config.interruptions.drain_timeout
         unsaved = {
-            LifecycleAction(each.notice.instance_id, each.notice.hook): each.received + timeout
+            WaitingHook(each.notice.instance_id, each.notice.hook): each.received + timeout
             for each in self._inbox.all()
             if each.notice.hook and each.is_ours and at.now >= each.received + patience
         }
         return unsaved | {
-            LifecycleAction(instance_id, hook): deadline
+            WaitingHook(instance_id, hook): deadline
             for instance_id, deadlines in self._recorded.copy().items()
             for hook, deadline in deadlines.items()
         }

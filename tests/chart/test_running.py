@@ -138,7 +138,8 @@ def test_with_retirement_on_a_node_is_drained_and_terminated(install, pod, clust
 
 
 def test_the_eks_values_drain_a_node_ahead_of_its_maintenance(install, pod, cluster, ec2, join):
-    retirement = {"enabled": True, "scheduledEvents": True, "pollPeriod": "200ms", "scanPeriod": "200ms"}
+    periods = {"pollPeriod": "200ms", "scanPeriod": "200ms", "replacementReadyFor": "0s"}
+    retirement = {"enabled": True, "scheduledEvents": True, **periods}
     install(on_loopback({"config": {"clusterName": "prod", "retirement": retirement}}), "eks")
     leaving, second = join(), join()
     ec2.schedule_event(leaving)
@@ -245,10 +246,13 @@ def test_every_metric_of_the_alerts_and_the_dashboard_is_exported(install, pod, 
     config = {"tagging": tagging, "retirement": {"enabled": True}, "interruptions": interruptions}
     install(on_loopback({"config": {"clusterName": "prod", **config}}))
     running = join()
+    ec2.autoscaling.create_group("workers", 0, tags=IN_CLUSTER)
+    ec2.autoscaling.add_member(running)
     with pod.running(ec2.environment()):
         pod.wait_for(lambda: "costCenter" in ec2.tags(running))
-        # This one has no sample before the first audit.
+        # These have no sample before the first audit, and the first scan.
         pod.wait_for(lambda: b"cloudctl_resources_missing_tags{" in pod.get("/metrics").data)
+        pod.wait_for(lambda: b"cloudctl_nodes_outdated{" in pod.get("/metrics").data)
         samples = re.findall(r"^(\w+)(?:\{(.*)\})? ", pod.get("/metrics").data.decode(), re.MULTILINE)
 
     exported = {

@@ -156,13 +156,29 @@ class Fleet:
         return re.sub(r"\d{4}-\d\d-\d\dT[\d:.]+Z", "TIME", fact)
 
 
+# What the changelog has users of retirement add to their policy.
+NEW_ACTIONS = [
+    "ec2:DescribeInstanceAttribute",
+    "ec2:DescribeLaunchTemplates",
+    "ec2:DescribeLaunchTemplateVersions",
+    "ec2:GetConsoleOutput",
+    "autoscaling:DescribeAutoScalingGroups",
+    "autoscaling:DescribeInstanceRefreshes",
+    "autoscaling:DescribeLaunchConfigurations",
+    "autoscaling:DescribeLifecycleHooks",
+    "autoscaling:DescribeScalingActivities",
+    "autoscaling:EnterStandby",
+    "autoscaling:ExitStandby",
+    "autoscaling:TerminateInstanceInAutoScalingGroup",
+    "autoscaling:CompleteLifecycleAction",
+    "ssm:GetParameters",
+]
+
+
 @pytest.fixture
 def fleet(cluster, ec2):
     policy = json.loads((RELEASED / "iam-policy.json").read_text())
-    # Of the changelog's new actions, Nodes that are in no group need only this one.
-    policy["Statement"].append(
-        {"Effect": "Allow", "Action": "ec2:DescribeInstanceAttribute", "Resource": "*"}
-    )
+    policy["Statement"].append({"Effect": "Allow", "Action": NEW_ACTIONS, "Resource": "*"})
     ec2.faults.policy = policy
     return Fleet(cluster, ec2)
 

@@ -5,7 +5,7 @@ import pytest
 
 from cloudctl.model.node import Node
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
-from tests.retirement.fleet import config, poll
+from tests.retirement.fleet import POLL, config, poll
 from tests.retirement.rolls import NODEGROUP, ended, in_group, in_pool, status
 
 GAUGE = "cloudctl_breakers_tripped"
@@ -20,6 +20,7 @@ def maintenance_begins(leader, fleet, ec2):
     """Maintenance heeds the cluster's breaker, so this shows that the breaker has not tripped."""
     node = fleet.add(**in_pool("other"))
     ec2.schedule_event(node.instance)
+    leader.run_for(60, step=POLL)  # until the next scan
     poll(leader, 2)
     return node.state == "terminated"
 

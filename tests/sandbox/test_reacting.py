@@ -19,7 +19,7 @@ PODS = "/api/v1/namespaces/default/pods"
 CONFIG = {
     "clusterName": "prod",
     "lifecycle": {"monitorPeriod": "500ms", "confirmPeriod": "1s"},
-    "retirement": {"enabled": True, "pollPeriod": "500ms"},
+    "retirement": {"enabled": True, "pollPeriod": "500ms", "replacementReadyFor": "0s"},
 }
 
 

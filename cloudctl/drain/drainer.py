@@ -121,6 +121,10 @@ class Drainer:
                 self._has_work.set()
         return False
 
+    def has_backlog(self) -> bool:
+        """Whether calls wait for their turn."""
+        return bool(self._calls)
+
     def problems(self) -> list[str]:
         return [problem] if (problem := self._pods.problem) and self._drains else []
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from cloudctl.drain.drainer import Drainer
 from cloudctl.model.timestamps import format_time
 from cloudctl.sandbox import notices
 from tests.interruptions.support import QUIET, RECORD, calls, record_of
@@ -24,6 +25,22 @@ def test_a_clean_drain_is_told_once_even_by_two_leaders(world, node):
     world.run_for(150, step=50)
     assert world.outcomes() == {}
     assert world.history() == ["interruption", "interruption-drained"]
+
+
+@pytest.mark.parametrize("is_deleted", [False, True], ids=["at the next look", "when the Node goes"])
+def test_a_clean_drain_is_told_after_the_evictions_that_wait(world, node, cluster, monkeypatch, is_deleted):
+    world.lead(QUIET)
+    world.spot(node)
+    world.run_for(1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Drainer, "has_backlog", lambda self: True)
+        world.stop_evicted_pods()
+        world.run_for(1)
+    assert world.outcomes() == {}
+    if is_deleted:
+        cluster.delete_node(node.name)
+    world.run_for(30, step=10)
+    assert world.outcomes() == {"drained": 1}
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -106,6 +107,8 @@ class InterruptionsController(
         return {key: _next_look(plan) for key, plan in plans.items()}
 
     def apply(self, plans: Mapping[str, InterruptionPlan], at: Snapshot) -> dict[str, Outcome]:
+        if self._drainer.has_backlog():
+            plans = {key: _without_good_news(plan) for key, plan in plans.items()}
         for key, plan in plans.items():
             for each in plan.nodes:
                 if each.policy:
@@ -159,6 +162,14 @@ class InterruptionsController(
                 self._stuck[instance_id] = plan.reason
         if plan and plan.reason != before:
             log.warning("left as it is", instance=instance_id, detail=plan.reason)
+
+
+def _without_good_news(plan: InterruptionPlan) -> InterruptionPlan:
+    """Evictions have a deadline, so the writes that say "drained" are left to a look after them."""
+    is_good = all(each.report and each.report.outcome == "drained" for each in plan.nodes)
+    if plan.hooks or not is_good:
+        return plan
+    return plan._replace(nodes=[replace(each, report=None) for each in plan.nodes])
 
 
 def _next_look(plan: InterruptionPlan) -> Outcome:

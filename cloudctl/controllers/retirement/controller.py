@@ -25,7 +25,7 @@ from cloudctl.model.errors import ApiError, CloudctlError, Conflict, UnreadableS
 from cloudctl.model.node import Node
 from cloudctl.model.notes import Notes
 from cloudctl.runtime.clock import Clock
-from cloudctl.runtime.controller import Controller, HasNotes
+from cloudctl.runtime.controller import Batching, Controller, HasNotes
 from cloudctl.runtime.preview import Previewable, PreviewKeys
 from cloudctl.runtime.queue import WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
@@ -39,6 +39,9 @@ AFTER_TERMINATE = 2.0
 
 
 class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, HasNotes):
+    # A surge takes many passes, and each waits this long for other keys.
+    batching = Batching(linger=0.05)
+
     def __init__(
         self,
         nodes: NodeCache,

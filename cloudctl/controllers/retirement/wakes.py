@@ -21,7 +21,7 @@ from cloudctl.runtime.queue import Priority, WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source, Timer, Wake, Watch
 
-SLOT_PERIOD = 1.0
+SLOT_PERIOD = 0.5
 
 
 def _standing(node: Node) -> object:

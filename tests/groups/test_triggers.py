@@ -1,6 +1,7 @@
 """`outdatedAfter`, `maxAge`, and the scan behind them."""
 
 import json
+import time
 from datetime import UTC, datetime
 
 import pytest
@@ -118,6 +119,26 @@ class TestEither:
         assert causes() == []
         leader.run_for(2 * HOUR, step=HOUR)
         assert len(causes()) == 1
+
+    def test_the_oldest_goes_first(self, add_group, lead, cluster, ec2, trigger):
+        group = add_group(2, nodes=False)
+        oldest, youngest = sorted(group.members, key=lambda each: each.name, reverse=True)
+        cluster.add_node(oldest.name, ec2.provider_id(oldest.instance))
+        time.sleep(1)  # the API server stamps a Node, in whole seconds
+        cluster.add_node(youngest.name, ec2.provider_id(youngest.instance))
+        group.publish_image("v2")
+        lead(lead().run_for(HOUR, step=HOUR), **trigger).run_for(MINUTE, step=MINUTE)
+        assert cluster.node(oldest.name)["spec"].get("unschedulable")
+        assert not cluster.node(youngest.name)["spec"].get("unschedulable")
+
+    def test_it_heeds_an_opt_out(self, add_group, lead, cluster, causes, trigger):
+        group = add_group()
+        opt_out = {"metadata": {"annotations": {"cloudctl/do-not-retire": "true"}}}
+        cluster.patch_node(group.members[0].name, opt_out)
+        group.publish_image("v2")
+        leader = lead(**trigger).run_for(MINUTE, step=MINUTE)
+        assert causes() == []
+        assert "cloudctl/do-not-retire" in status(leader).retiring[0].reason
 
     def test_it_heeds_the_breakers(self, add_group, lead, cluster, causes, trigger):
         group = add_group(4)

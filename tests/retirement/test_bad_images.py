@@ -155,3 +155,63 @@ def test_a_daemon_that_does_not_start_on_the_new_image_costs_no_node(pool):
     (held,) = in_standby(pool.run_for(120, step=30))
     assert "has pod default/cni-new, which is not Ready (CreateContainerError)" in held.message
     assert not held.cordoned
+
+
+def test_a_failed_replacement_with_termination_protection_is_left(pool):
+    (failed,) = stalled(pool).new()
+    pool.ec2.set_protected(failed.instance)
+    pool.group.publish_image("good")
+    pool.run_for(120, step=30).run_for(400, step=200)
+    assert failed.state == "running"
+    assert "has not been replaced" in pool.problems()
+
+
+def test_the_repair_of_a_failed_replacement_leaves_no_slot_waiting_for_a_second_node(pool):
+    stalled(pool, "never-ready", maxConcurrent=2, notReadyAfter="1m").run_for(120, step=60)
+    assert len(pool.calls(TERMINATE)) == 1
+    pool.group.publish_image("good")
+    pool.finish(*pool.old)
+    assert pool.problems() == ""
+
+
+def test_an_opt_out_in_mid_surge_reports_the_instance_in_standby(pool):
+    pool.group.publish_image("v2")
+    (held,) = in_standby(pool.lead(**ROLLING).run_for(5, step=5))
+    held.annotate("cloudctl/do-not-retire", "true")
+    pool.run_for(BOOT + 20).run_for(600, step=200)
+    assert pool.state_of(held) == "Standby"
+    assert held.name in pool.problems()
+
+
+def test_a_replacement_that_is_still_booting_has_not_failed(pool):
+    pool.stepped.kubelets.boot_time = 90
+    pool.first.ask()
+    (new,) = pool.lead(scanPeriod="10s").run_for(10, step=5).new()
+    pool.group.publish_image("v2")
+    pool.finish(pool.first)
+    assert new.state == "running"
+
+
+def draining(pool, **settings):
+    """The first Node has a usable replacement, and its one pod is on its way out."""
+    pool.first.add_pod("web")
+    pool.first.ask()
+    pool.lead(**settings).run_until(lambda: pool.first.reason == "Draining")
+    return pool
+
+
+def test_pods_that_do_not_start_again_hold_the_next_node_back_across_a_failover(pool):
+    draining(pool, maxConcurrent=3).old[2].add_pod("successor", phase=None)
+    pool.run_until(lambda: pool.first.node is None).run_for(10)
+    pool.old[1].ask()
+    pool.fail_over().run_for(20)
+    assert len(pool.calls("EnterStandby")) == 1
+    assert "has not given the pool back what it took" in pool.old[1].message
+    assert "not Ready: default/successor" in pool.notes().retiring[pool.first.name]
+
+
+def test_a_workload_that_was_broken_before_stops_no_roll(pool):
+    pool.old[2].add_pod("never-ran", phase=None)
+    draining(pool).old[1].ask()
+    pool.finish(pool.first, pool.old[1])
+    assert pool.history("replacement-failed") == []

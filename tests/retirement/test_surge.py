@@ -4,6 +4,7 @@
 import pytest
 
 from cloudctl.sandbox import notices
+from cloudctl.sandbox.autoscaling.hooks import LAUNCHING
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.pool import BOOT, SHIELD
 from tests.retirement.rolls import CONTROL_PLANE, NODEGROUP
@@ -291,3 +292,43 @@ def test_plan_shows_the_surge_and_writes_nothing(pool, cloudctl):
     words = cloudctl("plan", config={"clusterName": "prod", "retirement": {"enabled": True}}).words
     assert "launch a replacement, drain, and then terminate the instance" in words
     assert pool.ec2.writes() == []
+
+
+@pytest.mark.parametrize("fate", ["it turns not Ready", "its instance dies"])
+def test_a_replacement_that_fails_before_the_cordon_no_longer_counts(pool, fate):
+    surging(pool).leader.pause()
+    (new,) = pool.run_for(BOOT + 20).new()
+    pool.stepped.kubelets.boot_time = 200
+    if fate == "its instance dies":
+        pool.ec2.set_state(new.instance, "terminated")
+        pool.fleet.cluster.delete_node(new.name)
+    else:
+        pool.fleet.cluster.set_ready(new.name, "False")
+    pool.run_for(10).leader.resume()
+    pool.run_for(10)
+    assert pool.calls(TERMINATE) == []
+    assert not pool.first.cordoned
+    if new.node:
+        pool.fleet.cluster.set_ready(new.name, "True")
+    pool.finish(pool.first)
+    assert len(pool.calls("EnterStandby")) == 1
+
+
+def test_a_member_that_is_not_in_service_yet_waits_for_its_surge(pool):
+    pool.ec2.autoscaling.put_hook("workers", "warm-up", 600, transition=LAUNCHING)
+    pool.group.desired += 1
+    pool.stepped.run_for(BOOT + 10)
+    (young,) = pool.new()
+    young.ask()
+    pool.lead().run_for(10)
+    assert pool.ec2.writes() == []
+    assert "has the instance as Pending:Wait" in young.message
+
+
+def test_maintenance_that_comes_near_ends_the_wait_for_a_replacement(pool):
+    pool.group.publish_image("bad", "never-joins")
+    pool.ec2.schedule_event(pool.first.instance, not_before=pool.stepped.clock.now() + 900)
+    pool.lead(scheduledEvents=True, drainTimeout="10m").run_for(5, step=5).run_for(200, step=100)
+    assert pool.first.reason == "Replacing"
+    pool.run_for(100, step=100).run_for(20)
+    assert pool.first.state == "terminated"

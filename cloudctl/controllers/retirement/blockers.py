@@ -87,6 +87,8 @@ def group(it: Retirement, trigger: Trigger) -> str | None:
         return f"Auto Scaling group {it.group.name} is terminating the instance already"
     if "Launch" in it.group.suspended and _enters_standby(it, trigger):
         return f"Auto Scaling group {it.group.name} has Launch suspended, so no replacement would come"
+    if it.member and it.member.state != IN_SERVICE and _enters_standby(it, trigger):
+        return f"Auto Scaling group {it.group.name} has the instance as {it.member.state}, not yet in service"
     return None
 
 

@@ -60,6 +60,8 @@ class Match(NamedTuple):
     is_dropped: bool = False
     # Its roles were not stored, and its pool has control-plane Nodes.
     is_in_doubt: bool = False
+    # Its group is whole without it, so nothing more will be launched.
+    is_needless: bool = False
 
 
 def match(
@@ -114,6 +116,7 @@ def match(
         found = next(usable, None)
         news = f"{slow[0].name} has joined, but {objection(slow[0], wait)}" if slow else "none has joined"
         failed: list[str] = []
+        is_needless = False
         if census and wait.group:
             # An autoscaler's Node is new too. So the group must also be as near its size as it was.
             if found and not (
@@ -124,9 +127,14 @@ def match(
             short[wait.group.name] += wait.group.weight if found else 0
             bad = (*(named_instance(node) or "" for node in own if flaw(node, wait)), *census.unjoined)
             failed = [each for each in bad if each in census.group.outdated and each not in discarded]
+            # As after the repair of a failed replacement, which leaves two waits for one vacancy.
+            lacking = census.short(Waits(), unusable | discarded)
+            is_whole = lacking <= 0 and census.group.desired >= wait.group.desired
+            is_needless = is_whole and census.is_out(wait) and not (own or wait.is_surge)
         free = [node for node in free if node is not found]
         is_in_doubt = wait.roles is None and wait.pool in new.mixed_pools
-        result.append(Match(wait, found, news, own, failed, wait.uid in dropped and not found, is_in_doubt))
+        is_dropped = wait.uid in dropped and not found
+        result.append(Match(wait, found, news, own, failed, is_dropped, is_in_doubt, is_needless))
     return result
 
 

@@ -13,7 +13,12 @@ class Rolls:
     def __init__(self, waits: Waits, with_stuck_pods: Collection[str], in_standby: Collection[str]) -> None:
         """`with_stuck_pods` are waits' UIDs, and `in_standby` the members in Standby that have a Node."""
         self._waits = waits
-        self._stuck = [each for each in waits.waits if each.is_stalled or each.uid in with_stuck_pods]
+        # A new leader has listed no pods yet. But only they keep a wait whose Node is gone and replaced.
+        self._stuck = [
+            each
+            for each in waits.waits
+            if each.is_stalled or each.uid in with_stuck_pods or (each.is_gone and each.replacement)
+        ]
         self._in_standby = in_standby
         self._under_way: dict[str, list[str]] = defaultdict(list)
         self._surging: dict[str, list[str]] = defaultdict(list)

@@ -25,7 +25,7 @@ def would_surge(it: Retirement, trigger: Trigger) -> bool:
         return False
     if it.node.is_control_plane or it.group.is_eks_managed or manager_of(it.node, it.instance):
         return False
-    return (it.member.state == IN_SERVICE or has_surged(it)) and not why_not_wait(it)
+    return (it.member.state.startswith((IN_SERVICE, "Pending")) or has_surged(it)) and not why_not_wait(it)
 
 
 def has_surged(it: Retirement) -> bool:

@@ -58,7 +58,7 @@ class WaitReader:
             if wait.group and (error := groups.errors.get(wait.group.name)):
                 return WaitFacts(Match(wait), error=error)
             census = censuses.get(wait.group.name) if wait.group else None
-            facts = WaitFacts(found, census)
+            facts = WaitFacts(found, census, lost=self._lost(wait))
             if self._awaits_pods(found):
                 stuck = None if unlisted else successors.stuck_successors(wait.workloads, unready)
                 facts = facts._replace(stuck=stuck, error=unlisted)
@@ -130,9 +130,17 @@ class WaitReader:
         node = self._nodes.get(wait.node)
         return node if node and node.uid == wait.uid else None
 
+    def _lost(self, wait: Wait) -> str:
+        """A pause or a protected pod can put hours between a replacement's arrival and the drain."""
+        if not (wait.is_surge and wait.replacement) or wait.is_draining or wait.is_gone:
+            return ""
+        node = self._nodes.get(wait.replacement)
+        flaw = flaw_of(node, wait, ()) if node else "is gone"
+        return flaw and f"{wait.replacement} had joined, but {flaw}"
+
     def _awaits_pods(self, found: Match) -> bool:
         wait = found.wait
-        is_replaced = bool(wait.replacement or found.replacement)
+        is_replaced = bool(wait.replacement or found.replacement or found.is_needless)
         return is_replaced and bool(wait.workloads) and not is_drain_ahead(self._old_node(wait))
 
     def _unready(self, matches: Sequence[Match]) -> tuple[successors.Unready, str]:

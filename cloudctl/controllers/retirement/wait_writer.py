@@ -18,7 +18,7 @@ from cloudctl.controllers.retirement.step import BEGIN_SURGE, Step
 from cloudctl.controllers.retirement.surge import has_surged
 from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.retirement.usable import ready_daemon_sets, repelling_taints
-from cloudctl.controllers.retirement.waits import GroupAtStart, Waits, is_newcomer, new_wait
+from cloudctl.controllers.retirement.waits import GroupAtStart, Wait, Waits, is_newcomer, new_wait
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.node_cache import named_instance
 from cloudctl.kube.nodes import NodeApi
@@ -159,6 +159,9 @@ class WaitWriter:
             stop = replace(stop, asked=tuple(node.uid for node in self._nodes.all() if is_requested(node)))
 
         def change(waits: Waits) -> Waits:
+            before = waits.of(wait.uid)
+            if before and not wait.replacement and (lost := self._nodes.get(before.replacement)):
+                waits = waits.not_using(lost)
             waits = waits.edited(wait.uid, **planned.edits)
             waits = waits.using(planned.replacement, wait) if planned.replacement else waits
             waits = waits.with_stop(wait.roll, stop) if stop else waits
@@ -172,9 +175,7 @@ class WaitWriter:
             self._exit_standby(planned)
         # A watch that is down may hide the instance's Node.
         elif planned.call == "discard" and not self._informer.problem:
-            with suppress(Invalid):  # a read lagged, and it is ending already
-                self._calls.terminate(wait.discard)
-                self._journal.discarded(wait)
+            self._discard(wait)
         if wait.is_surge and not planned.is_undone and is_drain_ahead(self._nodes.get(wait.node)):
             for node in planned.candidates:
                 with suppress(Conflict, NotFound):  # the next look sees to it
@@ -183,6 +184,13 @@ class WaitWriter:
     def shield(self, node: Node, shields: bool) -> Node:
         edits = shield_edits(node, shields)
         return self._node_api.update(node, annotations=edits) if edits else node
+
+    def _discard(self, wait: Wait) -> None:
+        """Auto Scaling ignores termination protection, with which someone may keep it to find the fault."""
+        if not self._ec2.is_termination_protected(wait.discard):
+            with suppress(Invalid):  # a read lagged, and it is ending already
+                self._calls.terminate(wait.discard)
+                self._journal.discarded(wait)
 
     def _exit_standby(self, planned: WaitPlan) -> None:
         wait = planned.wait

@@ -129,6 +129,9 @@ class Waits(Stored, frozen=True):
         """A Node from a warm pool is old, and must not be forgotten sooner for that."""
         return replace(self, used=self.used | {replacement.uid: max(replacement.created, wait.newest)})
 
+    def not_using(self, replacement: Node) -> "Waits":
+        return replace(self, used={uid: each for uid, each in self.used.items() if uid != replacement.uid})
+
     def without(self, uids: Collection[str]) -> "Waits":
         waits = tuple(each for each in self.waits if each.uid not in uids)
         oldest = min((each.newest for each in waits), default=math.inf)

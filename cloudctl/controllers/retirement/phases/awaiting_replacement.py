@@ -19,7 +19,7 @@ from cloudctl.model.pause import time_paused
 from cloudctl.model.pod import Pod
 from cloudctl.runtime.snapshot import Snapshot
 
-# Pods take a while to start, so only after this long do theirs show that a replacement has failed.
+# An instance and its pods take a while to start, so only after this long can a replacement have failed.
 START_TIME = 120.0
 ASK_AGAIN = "and then ask for a Node with cloudctl retire"
 
@@ -35,6 +35,7 @@ class WaitFacts(NamedTuple):
     match: Match
     census: GroupCensus | None = None
     error: str = ""  # of a read that it needs
+    lost: str = ""  # what has become of a surge's replacement, if that has failed before the drain
     # These are read only when they matter.
     stuck: Sequence[Pod] | None = None
     old_instance: Answer | None = None
@@ -115,13 +116,15 @@ def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:
 def _await(facts: WaitFacts, is_gone: bool, at: Snapshot, discarded: Collection[str]) -> WaitPlan:
     found = facts.match
     planned = WaitPlan(found.wait, awaited(facts), candidates=found.candidates)
+    if facts.lost and not is_gone:
+        return planned.edited(replacement="", replacement_id="", timed_from=at.now)
     if found.replacement:
         planned = _accept(planned, found.replacement, facts, at)
     elif found.is_dropped and facts.census and not is_gone:
         return _drop(planned, facts.census)
     wait = planned.wait
     is_excused = wait.is_continued or (wait.is_surge and not at.config.retirement.wait_for_replacement)
-    if is_excused or wait.replacement:
+    if is_excused or wait.replacement or found.is_needless:
         if not is_gone and (wait.is_surge or wait.workloads):
             return planned.edited(is_stalled=False)._replace(reason="it has yet to be terminated")
         if is_excused or not wait.workloads or facts.stuck == []:
@@ -136,7 +139,7 @@ def _await(facts: WaitFacts, is_gone: bool, at: Snapshot, discarded: Collection[
 
 
 def awaited(facts: WaitFacts) -> str:
-    wait, news = facts.match.wait, facts.error or facts.match.news
+    wait, news = facts.match.wait, facts.error or facts.lost or facts.match.news
     if roles := wait.roles:
         return f"the control plane waits until a new {' and '.join(roles)} Node is usable; {news}"
     if facts.match.is_in_doubt:
@@ -210,7 +213,7 @@ def _try_again(
             planned = planned.edited(discard=wait.replacement_id, replacement="", replacement_id="", **afresh)
         elif wait.replacement or not census.is_out(wait):
             planned = planned if wait.replacement else planned.edited(launching=group.launching)
-        elif failed:
+        elif failed and has_had_time:
             planned = planned.edited(discard=failed[0], **afresh)
         elif not (facts.error or facts.match.candidates or census.unjoined):
             planned = planned.edited(**afresh)

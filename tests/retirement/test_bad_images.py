@@ -196,7 +196,7 @@ def draining(pool, **settings):
     """The first Node has a usable replacement, and its one pod is on its way out."""
     pool.first.add_pod("web")
     pool.first.ask()
-    pool.lead(**settings).run_until(lambda: pool.first.reason == "Draining")
+    pool.lead(loadBalancerDelay="30s", **settings).run_until(lambda: pool.first.reason == "Draining")
     return pool
 
 

@@ -327,8 +327,8 @@ def test_a_member_that_is_not_in_service_yet_waits_for_its_surge(pool):
 
 def test_maintenance_that_comes_near_ends_the_wait_for_a_replacement(pool):
     pool.group.publish_image("bad", "never-joins")
-    pool.ec2.schedule_event(pool.first.instance, not_before=pool.stepped.clock.now() + 900)
+    pool.ec2.schedule_event(pool.first.instance, not_before=pool.stepped.clock.now() + 3600)
     pool.lead(scheduledEvents=True, drainTimeout="10m").run_for(5, step=5).run_for(200, step=100)
     assert pool.first.reason == "Replacing"
-    pool.run_for(100, step=100).run_for(20)
+    pool.run_for(2800, step=1400).run_for(20)
     assert pool.first.state == "terminated"

@@ -201,7 +201,7 @@ def draining(pool, **settings):
 
 
 def test_pods_that_do_not_start_again_hold_the_next_node_back_across_a_failover(pool):
-    draining(pool, maxConcurrent=3).old[2].add_pod("successor", phase=None)
+    draining(pool, maxConcurrent=3).old[2].add_pod("successor", phase=None, nodeName=None)
     pool.run_until(lambda: pool.first.node is None).run_for(10)
     pool.old[1].ask()
     pool.fail_over().run_for(20)
@@ -211,7 +211,7 @@ def test_pods_that_do_not_start_again_hold_the_next_node_back_across_a_failover(
 
 
 def test_a_workload_that_was_broken_before_stops_no_roll(pool):
-    pool.old[2].add_pod("never-ran", phase=None)
+    pool.old[2].add_pod("never-ran", phase=None, nodeName=None)
     draining(pool).old[1].ask()
     pool.finish(pool.first, pool.old[1])
     assert pool.history("replacement-failed") == []

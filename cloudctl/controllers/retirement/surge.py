@@ -41,6 +41,8 @@ def why_not_wait(it: Retirement) -> str | None:
         return "the Node is not Ready"
     if INTERRUPTION_ANNOTATION in it.node.annotations:
         return "AWS is taking the instance"
-    if any(each.cause == maintenance.CAUSE and it.at.now >= each.can_wait_until for each in it.triggers):
+    # A stored wait's trigger has the same cause, but only the event's own knows the time.
+    events = (each for each in it.triggers if each.cause == maintenance.CAUSE and each.is_scheduled)
+    if any(it.at.now >= each.can_wait_until for each in events):
         return "its maintenance is near"
     return None

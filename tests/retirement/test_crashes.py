@@ -107,7 +107,7 @@ def test_the_retirement_finishes(rig, fleet, cluster, ec2, fault, nth):
             fleet.stop_evicted_pods()
         elif node.reason == "Draining" and "disruption budget" in node.message:
             fleet.allow(2)
-        elif node.reason == "Draining" and "volume pv-1" in node.message:
+        elif is_attached and node.reason == "Draining" and "volume pv-1" in node.message:
             node.detach("pv-1")
             is_attached = False
         if node.state == "shutting-down" and (slow_polls := slow_polls + 1) == 3:

@@ -9,7 +9,7 @@ from tests.retirement.fleet import config
 from tests.retirement.rolls import awaited, status
 from tests.support.reacting import reacting  # noqa: F401
 
-SIZE, WAVE = 30, 6
+SIZE = 30
 REPLICAS, BUDGET = 12, 9
 TERMINATE = "TerminateInstanceInAutoScalingGroup"
 
@@ -56,15 +56,15 @@ def test_a_roll_finishes_and_never_goes_below_the_budget(roll, cloudctl):
     assert status(roll.leader.run_for(15, step=15), cloudctl)[0] == {}
 
 
-def test_a_bad_image_stops_the_roll_after_the_first_wave_and_status_says_why(roll, cloudctl):
+def test_without_surge_a_bad_image_costs_one_node_and_status_says_why(roll, cloudctl):
     roll.group.publish_image("v2", "never-ready")
     assert cloudctl("retire", "-l", "image=old", "--yes").status == 0
-    roll.run_until(lambda: roll.images() == ["new"] * WAVE + ["old"] * (SIZE - WAVE), "the first wave")
+    roll.run_until(lambda: roll.images() == ["new"] + ["old"] * (SIZE - 1), "the first replacement")
     retiring, problems = status(roll.leader.run_for(1200, step=300), cloudctl)
-    assert len(roll.ended) == WAVE
+    assert len(roll.ended) == 1
     assert not any(node["spec"].get("unschedulable") for node in roll.reacting.cluster.nodes())
     assert min(roll.ready_pods) >= BUDGET
-    assert sum("has joined, but is not Ready" in reason for reason in retiring.values()) == WAVE
+    assert sum("has joined, but is not Ready" in reason for reason in retiring.values()) == 1
     assert "cloudctl retire --continue" in problems
     assert "has joined, but is not Ready" in cloudctl("status").words
 

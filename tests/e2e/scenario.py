@@ -238,6 +238,10 @@ def interrupt(cluster: Testbed) -> None:
         available.append(len(workloads.serving(api, "batch")))
         return any(event["reason"] == "InterruptionDrained" for event in api.events(worker.name))
 
+    def phases() -> set[str]:
+        pods = ("pods", "-n=default", "-l=app=batch", f"--field-selector=spec.nodeName={worker.name}")
+        return set(cluster.kubectl("get", *pods, "-o=jsonpath={..phase}").split())
+
     wait_until_initialized(cluster, worker)
     cluster.kubectl("cordon", control.name)  # so that every pod starts on the worker
     workloads.deploy(api, "batch", 2)
@@ -258,8 +262,9 @@ def interrupt(cluster: Testbed) -> None:
     cluster.wait_for("The drain has ended", is_drained)
     drained = time.monotonic() - sent
     expect("It ended within the warning", drained < notices.WARNING_SECONDS, True)
-    left = cluster.kubectl("get", "pods", "-n=default", "-l=app=batch", "-o=jsonpath={..nodeName}").split()
-    expect("A pod of batch is left on the Node", worker.name in left, False)
+    # A kubelet marks a pod as Failed once it has killed its containers, and removes it a moment later.
+    expect("The phases of batch on the Node, but for Failed", phases() - {"Failed"}, set())
+    cluster.wait_for("The phases of batch on the Node", phases, set())
     expect("The fewest pods of batch that served", min(available), 1)
     cluster.wait_for("The hosts of batch", partial(workloads.hosts, api, "batch"), [control.name] * 2)
     expect("The instance's state", worker.state(), "running")

@@ -121,6 +121,10 @@ class Drainer:
                 self._has_work.set()
         return False
 
+    def has_backlog(self) -> bool:
+        """Whether calls wait for their turn."""
+        return bool(self._calls)
+
     def problems(self) -> list[str]:
         return [problem] if (problem := self._pods.problem) and self._drains else []
 
@@ -172,6 +176,8 @@ class Drainer:
                 with self._lock:
                     self._calls.done(call)
                     self._plan_soon(call.node)
+                    if not self._drains:  # the call may have begun this watch after the last drain's end
+                        self._attachments.stop()
             call = self._take()
 
     def _take(self) -> DrainCall | None:

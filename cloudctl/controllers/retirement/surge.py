@@ -25,7 +25,7 @@ def would_surge(it: Retirement, trigger: Trigger) -> bool:
         return False
     if it.node.is_control_plane or it.group.is_eks_managed or manager_of(it.node, it.instance):
         return False
-    return (it.member.state == IN_SERVICE or has_surged(it)) and not why_not_wait(it)
+    return (it.member.state.startswith((IN_SERVICE, "Pending")) or has_surged(it)) and not why_not_wait(it)
 
 
 def has_surged(it: Retirement) -> bool:
@@ -41,6 +41,8 @@ def why_not_wait(it: Retirement) -> str | None:
         return "the Node is not Ready"
     if INTERRUPTION_ANNOTATION in it.node.annotations:
         return "AWS is taking the instance"
-    if any(each.cause == maintenance.CAUSE and it.at.now >= each.can_wait_until for each in it.triggers):
+    # A stored wait's trigger has the same cause, but only the event's own knows the time.
+    events = (each for each in it.triggers if each.cause == maintenance.CAUSE and each.is_scheduled)
+    if any(it.at.now >= each.can_wait_until for each in events):
         return "its maintenance is near"
     return None

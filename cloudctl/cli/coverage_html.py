@@ -58,15 +58,18 @@ def print_html(coverage: Coverage, where: Mapping[str, Any]) -> None:
 
 
 def _figures(coverage: Coverage) -> Iterator[Element]:
-    resources, gaps = coverage.inventory.resources, totals.gaps_by_resource(coverage)
+    # Without --require a resource may be judged by no key, and must not then pass for tagged.
+    resources = {each.resource.id: each.resource for each in coverage.verdicts}.values()
+    gaps = totals.gaps_by_resource(coverage)
+    complete = len(resources) - len(gaps)
     gib = totals.gib_of(resources)
     good_gib = gib - totals.gib_of(each[0].resource for each in gaps.values())
     defaults = len({each.resource.id for each in coverage.verdicts if each.state == "default"})
     keys = " and ".join(coverage.keys) if coverage.is_required else "their tags"
     for figure, text in (
         (
-            _share(coverage.complete, len(resources)),
-            f"{coverage.complete:,} of {count(len(resources), 'resource')} have {keys}",
+            _share(complete, len(resources)),
+            f"{complete:,} of {count(len(resources), 'resource')} have {keys}",
         ),
         (_share(good_gib, gib), f"{good_gib:,} of {gib:,} GiB of volumes have them"),
         (

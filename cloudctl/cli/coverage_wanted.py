@@ -89,6 +89,8 @@ def _show(found: Coverage) -> None:
         page.line("--require KEY,KEY says what would close each gap.")
     else:
         page.line("Every resource that was counted has its tags." if shares else "No resource was counted.")
+    if found.inventory.errors:
+        page.line("Incomplete. Not all could be read, so there may be more gaps.", "bold")
     reasons = Counter(found.not_counted.values())
     noun = "object" if any("/" in each for each in found.not_counted) else "Node"
     if reasons:

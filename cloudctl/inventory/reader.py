@@ -71,15 +71,18 @@ class _InventoryReader:
     def instances(self, nodes: NodeCache) -> list[BilledResource]:
         """Every Node counts, since neither nodeSelector nor an annotation takes an instance off the bill."""
         inventory, region = self.inventory, self.at.scope.region
-        named, unplaced = [], {}
+        named, unplaced, outside = [], {}, f"Nodes outside {region}"
         for node in nodes.all():
             provider_id = parse_provider_id(node.provider_id)
             if not isinstance(provider_id, ProviderId):
                 unplaced[node.name] = "Nodes that name no EC2 instance"
             elif provider_id.zone and not zone_in_region(provider_id.zone, region):
-                unplaced[node.name] = f"Nodes outside {region}"
+                unplaced[node.name] = outside
             else:
                 named.append((node, provider_id))
+        # A name is unique only within a region, so the tags here may be another cluster's.
+        if not named and outside in unplaced.values():
+            inventory.errors.append(f"the region is {region}, but the Nodes' instances are all outside it")
         found = self._read_instances(dict(provider_id for _, provider_id in named))
         inventory.of_ready_nodes = [
             inventory.answers[each.instance_id] for node, each in named if node.is_ready

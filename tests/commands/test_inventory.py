@@ -113,6 +113,40 @@ def test_what_no_tagger_reaches_is_counted_and_any_value_will_do(coverage, rig, 
     assert gaps == {described["volumes"][0]: "web", described["interfaces"][0]: "web", claimed: None}
 
 
+def test_orphans_are_gaps_though_every_rule_has_a_selector(coverage, rig, leaks):
+    rules = [{"nodeSelector": "team", "tags": {"Team": "{label:team}"}}]
+    config = CONFIG | {"tagging": CONFIG["tagging"] | {"rules": rules}}
+    rig(config).settle()
+    gaps = coverage("-o", "json", config=config).json["gaps"]
+    assert sorted(each["resource"] for each in gaps) == sorted(leaks)
+
+
+def test_a_resource_that_no_key_is_wanted_on_does_not_pass_for_tagged(coverage, join):
+    config = {"clusterName": "c", "tagging": {"fromLabels": {"team": "Team"}}}
+    join("a", labels={"team": "web"})
+    join("b")
+    texts = Parsed(coverage("-o", "html", config=config).out).texts
+    assert "0 of 3 resources have their tags" in texts
+    assert "resources on which the config wants no key: 3" in texts
+
+
+def test_a_cluster_of_our_name_in_another_region_does_not_pass_for_ours(coverage, cluster, ec2):
+    cluster.add_node("ours", "aws:///eu-west-1a/i-0123456789abcdef0")
+    ec2.set_tags(ec2.create_volume(), OURS | {"Team": "theirs"})
+    result = coverage("--require", "Team", "--fail-under", "100")
+    assert result.status == 1
+    assert "all outside it" in result.err
+
+
+@BOTH_FORMS
+def test_the_table_says_when_it_is_incomplete(coverage, rig, ec2, leaks, form):
+    rig(CONFIG).settle()
+    ec2.faults.fail("DescribeVolumes", "UnauthorizedOperation")
+    result = coverage(*form)
+    assert result.status == 1
+    assert "Incomplete. " in result.out
+
+
 def test_a_retained_volume_is_found_by_our_marker(coverage, rig, ec2, storage):
     volume = ec2.create_volume()
     storage.set_namespace("shop", {"team": "payments"})

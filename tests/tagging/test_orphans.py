@@ -153,6 +153,13 @@ def test_another_cluster_is_not_taken_for_orphans(rig, fleet, ec2, stray, writte
     assert written(theirs) == {}
 
 
+def test_a_cluster_of_our_name_in_another_region_is_not_taken_for_orphans(rig, cluster, ec2, stray, loose):
+    cluster.add_node("ours", "aws:///eu-west-1a/i-0123456789abcdef0")
+    stray(), loose()
+    assert not rig(config()).audit()
+    assert ec2.writes() == []
+
+
 def test_what_was_found_is_not_written_once_a_reload_has_switched_it_off(rig, loose, written):
     volume, leader = loose(), rig(config())
     assert leader.audit_source.step()

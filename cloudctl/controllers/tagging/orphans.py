@@ -94,7 +94,7 @@ class OrphanReader:
         kinds = kinds_to_fill(at.config)
         storage = self._list_storage() if "volume" in kinds else None
         inventory = take_inventory(self._ec2, self._nodes, storage, at, kinds=kinds, only_orphans=True)
-        # With the wrong name or account, all of another cluster would look like orphans.
+        # With the wrong name, region or account, all of another cluster would look like orphans.
         if inventory.errors:
             raise Unavailable(f"fillOrphans: {inventory.errors[0]}")
         if AccountCheck.of(inventory.of_ready_nodes).mostly_unseen:

@@ -91,6 +91,9 @@ class Expectations:
             asked = of_nodes.wanted_tags(*covered[0], resource.kind, at.scope, settings)
             return Expected(MergedTags.of([asked], frozenset()), left=left)
         keys = self._general_keys(resource.kind, resource.could_have_claim)
+        # No selector can match an orphan, so with only such rules it would never be a gap.
+        if resource.is_orphan and not keys:
+            keys = orphans.keys_of_claims(at.config).union(settings.wanted_keys if settings.enabled else ())
         found = Expected(orphans.tags_without_owner(resource, at), left=left, keys=keys)
         if not (resource.is_orphan and resource.kind in orphans.kinds_to_fill(at.config)):
             return found

@@ -61,7 +61,11 @@ class Coverage:
     @property
     def left_out(self) -> list[str]:
         met = (f"{what}: {number:,}" if number else what for what, number in self.inventory.left_out.items())
-        return [*met, *NOT_LOOKED_AT, *([] if self.is_required else [NOT_WANTED])]
+        if self.is_required:
+            return [*met, *NOT_LOOKED_AT]
+        unjudged = len(self.inventory.resources) - len({each.resource.id for each in self.verdicts})
+        keyless = [f"resources on which the config wants no key: {unjudged:,}"] if unjudged else []
+        return [*met, *keyless, *NOT_LOOKED_AT, NOT_WANTED]
 
 
 def judge(fleet: FleetView, required: Sequence[str], defaults_are_gaps: bool) -> Coverage:

@@ -85,8 +85,12 @@ def _read(data: bytes, file_name: str, bounds: Bounds, only_one: bool) -> list[Y
 def _read_json(text: str, file_name: str, bounds: Bounds) -> list[YamlNode]:
     # `json` gives no line numbers, and PyYAML refuses some valid JSON: an escaped emoji, some tabs, a line
     # break before a colon. So PyYAML reads an outline, in which the strings are empty, and `json` reads them.
-    outline = _JSON_STRING.sub(r'""\3\2', text).replace("\t", " ")
-    strings = (json.loads(found[1]) for found in _JSON_STRING.finditer(text))
+    parts = _JSON_STRING.split(text)
+    literals, spaces, colons = parts[1::4], parts[2::4], parts[3::4]
+    parts[1::4], parts[2::4], parts[3::4] = ['""'] * len(literals), colons, spaces
+    outline = "".join(parts).replace("\t", " ")
+    # A table has tens of thousands of strings, so one call reads them all.
+    strings = iter(json.loads(f"[{','.join(literals)}]"))
 
     def scalar_text(in_outline: str) -> str:
         return "" if in_outline == "null" else in_outline or next(strings)

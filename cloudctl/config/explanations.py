@@ -10,6 +10,9 @@ import yaml
 from cloudctl.config.keys import ConfigKey
 from cloudctl.config.problems import ConfigProblem, Place, closest, dotted, excerpt, quoted
 
+# A file can hold 50,000 mistakes, and explaining them all would take seconds.
+MAX_EXPLAINED = 1000
+
 # The fix for a syntax error is that of the first pattern found in PyYAML's message.
 _SYNTAX_FIXES = {
     "nesting": "No setting is nested that deep. Check the brackets",
@@ -64,10 +67,11 @@ def explain_yaml_error(error: Exception, text: str) -> tuple[int, str]:
 
 
 def explain_validation(root: ConfigKey, errors: Sequence[Mapping[str, Any]]) -> Iterator[ConfigProblem]:
-    """Each mistake in a ValidationError's `errors()`."""
-    located = [(error, *_locate(root, error)) for error in errors]
+    """Each mistake in the first MAX_EXPLAINED of a ValidationError's `errors()`."""
+    # Whether a union's error matters depends on the next few, so we look beyond the last that we explain.
+    located = [(error, *_locate(root, error)) for error in errors[: MAX_EXPLAINED + 10]]
     with_errors_inside = {key.path[:end] for _, key, _ in located for end in range(len(key.path))}
-    for error, key, is_about_member in located:
+    for error, key, is_about_member in located[:MAX_EXPLAINED]:
         kind, value, context = error["type"], error["input"], error.get("ctx", {})
         shape_fits, is_type_error = type(value) in key.input_types, kind.endswith("_type")
         # When a union fails, each member reports an error. Only the member with the value's shape matters.

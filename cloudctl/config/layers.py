@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from cloudctl.config.explanations import explain_validation
+from cloudctl.config.explanations import MAX_EXPLAINED, explain_validation
 from cloudctl.config.keys import root_key
 from cloudctl.config.problems import NOWHERE, ConfigProblem, KeyPath, Place, refusal
 from cloudctl.config.schema import Config
@@ -61,13 +61,14 @@ class Layer:
         return self.validate(Config, {FLAG_TAG_KEYS: flag_tag_keys})
 
     def validate(self, schema: type[_Model], context: object = None) -> _Model:
-        """The settings as a model. Raises one ConfigError that lists every problem with its place."""
+        """The settings as a model. Raises one ConfigError that lists the problems with their places."""
         try:
             model = schema.model_validate(self.nested(), context=context)
         except ValidationError as error:
-            mistakes = explain_validation(root_key(schema), error.errors())
+            mistakes = explain_validation(root_key(schema), error.errors(include_url=False))
             located = [replace(each, place=self._place(each)) for each in mistakes]
-            raise refusal(self.problems + located) from None
+            is_partial = error.error_count() > MAX_EXPLAINED
+            raise refusal(self.problems + located, is_partial) from None
         if self.problems:
             raise refusal(self.problems)
         return model

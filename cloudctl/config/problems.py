@@ -49,11 +49,13 @@ class ConfigProblem:
         return ": ".join(part for part in (str(self.place), dotted(self.path), text) if part)
 
 
-def refusal(problems: Iterable[ConfigProblem]) -> ConfigError:
+def refusal(problems: Iterable[ConfigProblem], is_partial: bool = False) -> ConfigError:
     """One error with a line for each problem, in the order of files and lines."""
     distinct = sorted(dict.fromkeys(problems), key=lambda each: (each.place.file, each.place.line))
     lines = list(map(str, distinct[:_MAX_SHOWN_PROBLEMS]))
-    if len(distinct) > len(lines):
+    if is_partial:
+        lines.append("and many more")
+    elif len(distinct) > len(lines):
         lines.append(f"and {len(distinct) - len(lines)} more")
     return ConfigError("\n".join(lines))
 

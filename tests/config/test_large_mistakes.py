@@ -4,9 +4,12 @@ import difflib
 import json
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 
+from cloudctl.config import explanations
+from cloudctl.config.explanations import MAX_EXPLAINED
 from cloudctl.config.helm_values import load_values
 from cloudctl.config.source import ConfigSource
 from cloudctl.model.errors import ConfigError
@@ -132,3 +135,22 @@ def test_values_hold_no_more_config_than_the_pod_would_load(tmp_path):
     (tmp_path / "file.yaml").write_text(json.dumps({"config": {"tagging": {"adoptFrom": ["a"] * 50_001}}}))
     with pytest.raises(ConfigError, match="over 50000 values"):
         as_values(tmp_path / "file.yaml")
+
+
+def test_only_the_first_of_very_many_mistakes_are_explained(refusal, monkeypatch):
+    explained = Mock(wraps=explanations.explain_wrong_shape)
+    monkeypatch.setattr(explanations, "explain_wrong_shape", explained)
+    lines = refusal(json.dumps(rules({f"k{n}": [] for n in range(3 * MAX_EXPLAINED)}))).splitlines()
+    assert explained.call_count <= MAX_EXPLAINED
+    assert "tags.k0: expected a single value" in lines[0]
+    assert lines[SHOWN:] == ["and many more"]
+
+
+@pytest.mark.parametrize("before", [MAX_EXPLAINED - 1, MAX_EXPLAINED])
+def test_the_last_mistake_that_is_explained_is_not_mistaken_for_another(refusal, before):
+    # The rule is first in the file, so it is shown, but it is validated after the tags.
+    tagging = rules({"a": {"from": "x", "case": "title"}})["tagging"]
+    tagging["tags"] = {f"aws:{n}": "a" for n in range(before)}
+    lines = refusal(json.dumps({"tagging": tagging}, indent=1)).splitlines()
+    assert [each for each in lines[:-1] if "is reserved" not in each and "choices" not in each] == []
+    assert lines[-1] == "and many more"

@@ -185,5 +185,5 @@ def test_a_nested_mistake_gets_one_message_with_its_line_path_and_fix(name):
 
 def test_many_nested_mistakes_are_refused_quickly():
     started = time.process_time()
-    assert "and 1870 more" in refusal("tagging:\n  rules:\n" + "  - tags: {Team: {}}\n" * 1900)
+    assert "and many more" in refusal("tagging:\n  rules:\n" + "  - tags: {Team: {}}\n" * 1900)
     assert time.process_time() - started < 2

@@ -40,6 +40,12 @@ def test_cells_are_read_as_typed(load):
     assert load("tables: {t: {007: {no: 0041}}}").tables == {"t": {"007": {"no": "0041"}}}
 
 
+def test_json_cells_keep_their_text_and_their_order(load):
+    cells = {'a "b": ': "c,\\", "null": "", "é": "\U0001f600 [,]"}
+    text = json.dumps({"tables": {"t": {"r": cells}}}, separators=(" ,", "\n\t: "))
+    assert load(text).tables == {"t": {"r": cells}}
+
+
 def test_5000_rows_reload(tmp_path):
     path, rows = tmp_path / "config.yaml", large_table()
     path.write_text(json.dumps(billing()))

@@ -4,11 +4,13 @@ import json
 
 import pytest
 
-from cloudctl.model.errors import Expired
+from cloudctl.model.errors import Expired, Unavailable
+from cloudctl.model.node import PROVIDED_IP_ANNOTATION
 from tests.groups.support import deny
-from tests.unregistered.support import STATE, TERMINATE
+from tests.unregistered.support import AFTER, STATE, TERMINATE
 
 SECRET = "token=hunter2"
+MERGE = "application/merge-patch+json"
 
 
 def test_its_console_goes_to_the_log_alone_and_its_group_tries_again(pool, logs):
@@ -110,6 +112,47 @@ def test_a_node_that_left_before_its_launch_was_another_instances(pool):
     assert pool.wait().terminations() == 1
 
 
+@pytest.mark.parametrize("known_by", ["status", "annotation"])
+def test_a_node_that_loses_the_address_it_was_known_by_keeps_it(pool, known_by):
+    (new,) = pool.watch().grow()
+    pool.fleet.cluster.add_node("custom", "k3s://custom")
+    for address in (pool.ec2.backend.instance(new.instance).private_ip, "192.0.2.1"):
+        path, patch = {
+            "status": ("/status", {"status": {"addresses": [{"type": "InternalIP", "address": address}]}}),
+            "annotation": ("", {"metadata": {"annotations": {PROVIDED_IP_ANNOTATION: address}}}),
+        }[known_by]
+        pool.fleet.cluster.request("PATCH", f"/api/v1/nodes/custom{path}", patch, MERGE)
+        pool.leader.sync()
+    assert pool.wait().terminations() == 0
+    assert "may still run pods" in pool.reasons()[new.instance]
+
+
+def test_one_that_ran_in_a_warm_pool_gets_its_time_once_it_is_in_service(pool):
+    (new,) = pool.watch().grow()
+    pool.group.warm_size = 1
+    pool.group.suspended.add("Launch")  # or the group would take it from the pool at once
+    pool.ec2.autoscaling.set_state(new.instance, "Warmed:Running")
+    assert new.instance not in pool.wait(2).reasons()
+    pool.ec2.autoscaling.set_state(new.instance, "InService")
+    pool.group.suspended.clear()
+    assert pool.run_for(AFTER - 60, 60).terminations() == 0
+    assert "warm pool" in pool.reasons()[new.instance]
+    assert pool.run_for(180, 60).terminations() == 1
+
+
+@pytest.mark.parametrize(
+    "read",
+    ["ec2:DescribeInstances", "ec2:DescribeInstanceAttribute", "autoscaling:DescribeAutoScalingGroups"],
+)
+def test_a_second_read_that_fails_keeps_it(pool, read):
+    pool.watch().grow()
+    probes = []
+    pool.list_watch.probe = lambda position: (probes.append(deny(pool.ec2, read)), position)[1]
+    assert pool.wait().terminations() == 0
+    assert len(probes) == 1
+    assert pool.counted() == []
+
+
 def test_a_leader_that_has_forgotten_a_node_no_longer_vouches(pool, monkeypatch):
     monkeypatch.setattr("cloudctl.controllers.unregistered.witness.MAX_DEPARTED", 0)
     (new,) = pool.watch().grow()
@@ -180,6 +223,37 @@ def test_a_node_that_joins_while_the_count_is_saved_keeps_it(pool):
     assert pool.wait().terminations() == 0
     assert new.node
     assert pool.counted() == []
+
+
+def test_a_watch_that_fails_while_the_count_is_saved_keeps_it(pool):
+    pool.watch().grow()
+    store, informer = pool.leader.given.state, pool.leader.given.informers.nodes
+
+    def update_and_fail(*arguments):
+        del store.update
+        store.update(*arguments)
+        informer.problem = "connection refused"
+
+    store.update = update_and_fail
+    pool.stepped.clock.advance(600)
+    pool.leader.work()
+    assert informer.problem
+    assert pool.terminations() == 0
+    assert pool.counted() == []
+
+
+def test_the_console_is_logged_though_the_counts_answer_was_lost(pool, logs):
+    pool.watch().grow()
+    store = pool.leader.given.state
+
+    def update_unanswered(*arguments):
+        del store.update
+        store.update(*arguments)
+        raise Unavailable("no answer")
+
+    store.update = update_unanswered
+    assert pool.wait().run_for(20).terminations() == 1
+    assert len([each for each in logs if each["event"] == "never joined"]) == 1
 
 
 def test_a_read_that_lags_leads_to_no_second_call(pool):
@@ -275,7 +349,7 @@ def test_the_stored_format_is_read(pool):
 def test_nothing_is_terminated_if_the_count_cannot_be_saved(pool):
     pool.watch().grow()
     pool.store('{"version":1}')
-    pool.fleet.cluster.request("PATCH", STATE, {"immutable": True}, "application/merge-patch+json")
+    pool.fleet.cluster.request("PATCH", STATE, {"immutable": True}, MERGE)
     assert pool.wait().terminations() == 0
     assert "cannot write ConfigMap" in pool.leader.given.state.problems()[0]
 

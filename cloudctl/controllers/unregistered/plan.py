@@ -1,6 +1,6 @@
 """The rules for terminating an instance that has no Node. Pure."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from cloudctl.controllers.unregistered.streaks import MAX_IN_A_ROW, Newest, Streak
@@ -32,6 +32,7 @@ class ScanEvidence(NamedTuple):
     streaks: Mapping[str, Streak] = {}
     are_streaks_saved: bool = True  # false if one has ended since
     streaks_problem: str = ""  # why they cannot be read
+    just_in_service: Set[str] = frozenset()  # those that may have left a warm pool within `after`
     is_wrong_cluster: bool = False
     is_watch_behind: bool = False
     # Termination protection, by instance. It is read only for those that nothing else keeps.
@@ -95,6 +96,8 @@ def _guards(it: NodelessInstance, in_a_row: int, seen: ScanEvidence, at: Snapsho
         yield Guard("had_node", "it may still run pods")
     elif not it.past.never_joined:
         yield Guard("unwatched", "only a leader that has watched Nodes since before its launch can tell")
+    if instance.id in seen.just_in_service:
+        yield Guard("warm_pool", "it may have only just left its group's warm pool")
     if seen.streaks_problem:
         yield Guard("cap", f"earlier terminations cannot be counted: {seen.streaks_problem}")
     elif in_a_row >= MAX_IN_A_ROW:

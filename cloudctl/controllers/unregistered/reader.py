@@ -9,7 +9,7 @@ from cloudctl.controllers.unregistered.plan import NodelessInstance, ScanEvidenc
 from cloudctl.controllers.unregistered.streaks import STREAKS, Streak, Streaks, newest_of, unbroken
 from cloudctl.controllers.unregistered.witness import Past, Witness
 from cloudctl.groups.reader import Groups
-from cloudctl.groups.unregistered import find_unregistered
+from cloudctl.groups.unregistered import Unregistered, find_unregistered
 from cloudctl.kube.informers import Informers
 from cloudctl.kube.node_cache import named_instance
 from cloudctl.model.errors import ApiError, Denied, UnreadableState
@@ -42,6 +42,7 @@ class ScanReader:
         self._witness = witness
         self._tagged: dict[tuple[str, str | None], set[str]] = {}  # by tag, the stalest first
         self._terminated: set[str] = set()
+        self._in_service_since: dict[str, float] = {}  # on the monotonic clock
 
     def note_terminated(self, instance_id: str) -> None:
         """A read that lags would show it in service again."""
@@ -52,6 +53,7 @@ class ScanReader:
             return self.read([at.only_about], at)
         tagged = self._list(at.scope.cluster_name)
         self._terminated &= tagged
+        self._in_service_since = {key: time for key, time in self._in_service_since.items() if key in tagged}
         unclaimed = {each for each in tagged - self._terminated if not self._nodes.claiming(each)}
         return self.read(unclaimed | ({at.only_about} if at.only_about else set()), at)
 
@@ -81,6 +83,8 @@ class ScanReader:
 
         instances = self._ec2.instances_matching("instance-id", sorted(ids))
         found, excused = find_unregistered(instances, self._nodes, read_groups, at)
+        for instance_id in excused:  # it may be back in the warm pool
+            self._in_service_since.pop(instance_id, None)
         pasts = self._pasts([each.instance for each in found], at)
         newest = {
             name: newest_of(node for each in group.members for node in self._nodes.claiming(each))
@@ -95,6 +99,7 @@ class ScanReader:
             ongoing,
             are_streaks_saved=ongoing == streaks,
             streaks_problem=streaks_problem,
+            just_in_service=self._just_in_service(found, groups, at),
             is_wrong_cluster=bool(found) and self._is_wrong_cluster(),
             is_watch_behind=bool(self._informer.problem),
         )
@@ -119,6 +124,20 @@ class ScanReader:
                     for each in status.unregistered
                 }
         return {}
+
+    def _just_in_service(
+        self, found: Sequence[Unregistered], groups: Mapping[str, Group], at: Snapshot
+    ) -> set[str]:
+        """An instance can run for hours in a warm pool with no kubelet, and no read says when it left."""
+        if at.is_preview:
+            return set()
+        waiting = set()
+        for instance, name in found:
+            if (group := groups.get(name)) and group.has_warm_pool:
+                since = self._in_service_since.setdefault(instance.id, at.monotonic)
+                if at.monotonic - since < at.config.unregistered.after:
+                    waiting.add(instance.id)
+        return waiting
 
     def _is_wrong_cluster(self) -> bool:
         """With another cluster's name, each of that one's new Nodes would seem never to have joined."""

@@ -46,6 +46,7 @@ class InstanceTerminator:
         self._store = store
         self._history = history
         self._gates = gates
+        self._unanswered: set[str] = set()  # the history has these already
 
     def save_streaks(self, streaks: Mapping[str, Streak], gate: WriteGate | None = None) -> None:
         self._store.update(STREAKS, lambda _: Streaks(groups=dict(streaks)), gate or self._gates.write)
@@ -59,15 +60,15 @@ class InstanceTerminator:
         if not (doomed := plan_scan(seen, at).doomed):
             raise Conflict(f"{instance_id} has changed since the scan")
         planned = doomed[0]
-        is_new = self._count(planned, seen, at)
+        self._count(planned, seen, at)
         try:
             self._refuse_if_joined(planned, at)
-            if is_new:
-                # It can hold secrets, so it goes nowhere else.
-                log.warning("never joined", instance=instance_id, group=planned.group, console=console)
+            # It can hold secrets, so it goes nowhere else.
+            log.warning("never joined", instance=instance_id, group=planned.group, console=console)
             self._calls.terminate(instance_id)
         except Unavailable:
-            if is_new:
+            if instance_id not in self._unanswered:
+                self._unanswered.add(instance_id)
                 self._record(planned, f"{planned.reason}. AWS did not answer, so it may still run")
             raise
         except (ApiError, WriteRefused):  # this call has not landed
@@ -83,19 +84,20 @@ class InstanceTerminator:
         except ApiError as error:
             return f"(it cannot be read: {error})"
 
-    def _count(self, planned: InstancePlan, seen: ScanEvidence, at: Snapshot) -> bool:
-        """False if an earlier call, which may have landed, has been counted."""
+    def _count(self, planned: InstancePlan, seen: ScanEvidence, at: Snapshot) -> None:
+        """An earlier try may have counted it."""
         name, instance_id = planned.group, planned.instance.id
         streak = seen.streaks.get(name)
         if streak and instance_id in streak.instance_ids:
-            return False
+            return
         streak = extended(streak, instance_id, seen.groups[name], seen.newest[name], at.now)
         self.save_streaks({**seen.streaks, name: streak}, self._gates.destroy)
-        return True
 
     def _refuse_if_joined(self, planned: InstancePlan, at: Snapshot) -> None:
         """The reads and the count can take seconds, and this takes no call."""
         instance = planned.instance
+        if self._informer.problem:
+            raise Conflict(f"{instance.id} is not terminated, since {WATCH_IS_BEHIND}")
         has_node = self._nodes.possible_nodes([instance])
         if has_node or not self._witness.pasts([instance], at)[instance.id].never_joined:
             raise Conflict(f"{instance.id} has joined since the scan")

@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Collection
 from typing import NamedTuple
 
+from cloudctl.kube.node_cache import named_instance
 from cloudctl.model.instance import Instance
-from cloudctl.model.node import Node
+from cloudctl.model.node import PROVIDED_IP_ANNOTATION, Node
 from cloudctl.model.possible_nodes import clues_only, possible_nodes
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.informer import Informer
@@ -23,6 +24,15 @@ class Past(NamedTuple):
 
     never_joined: bool = False
     former_node: str = ""
+
+
+def _may_lose_its_instance(old: Node, new: Node) -> bool:
+    """A Node whose providerID names no instance can be known by an address alone."""
+    provided = PROVIDED_IP_ANNOTATION
+    is_same = old.addresses == new.addresses and old.annotations.get(provided) == new.annotations.get(
+        provided
+    )
+    return not is_same and not named_instance(old)
 
 
 class Witness:
@@ -41,8 +51,7 @@ class Witness:
         self._since = self._clock.monotonic()
 
     def _on_change(self, old: Node | None, new: Node | None) -> None:
-        # A Node that has no providerID can be known by an address alone, and then lose it.
-        if old and not (new and (old.addresses == new.addresses or old.provider_id)):
+        if old and (new is None or _may_lose_its_instance(old, new)):
             with self._lock:
                 self._departed.append((self._clock.monotonic(), clues_only(old)))
                 if len(self._departed) > MAX_DEPARTED:

@@ -6,7 +6,6 @@ import pytest
 
 from cloudctl.config.schema import Config
 from cloudctl.controllers.tagging.intent import tags_without_node
-from cloudctl.controllers.volume_tagging.binding import tags_without_claim
 from cloudctl.runtime.snapshot import scope_of
 from cloudctl.tags.tables import KnownValues
 from tests.tagging.fleet import TEAMS, billing, config, cost_center
@@ -115,7 +114,7 @@ def test_the_values_that_need_no_owner():
     )
     scope, expected = scope_of(settings, "us-east-1"), {"Team": "shared", "C": "0001", "Where": "prod/z"}
     of_instance = tags_without_node("instance", "z", scope, settings.tagging).wanted
-    of_volume = tags_without_claim("z", scope, settings.volume_tagging).wanted
+    of_volume = settings.volume_tagging.without_claim("z", scope).wanted
     assert {key: tag.value for key, tag in of_instance.items()} == {**expected, "Env": "prod"}
     assert {key: tag.value for key, tag in of_volume.items()} == expected
 

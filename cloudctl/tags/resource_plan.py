@@ -48,6 +48,8 @@ class ResourcePlan:
     # What someone has undone since we last saw or wrote it: keys in `write`, and the marker.
     repairs: tuple[str, ...] = ()
     lost_marker: bool = False
+    # Our values of the keys that someone has edited while we leave them be, as when they are disputed.
+    edited: tuple[tuple[str, str], ...] = ()
 
     def marker_after(self, written: Iterable[str]) -> str | None:
         written = tuple(written)
@@ -76,7 +78,7 @@ class ResourcePlan:
         """Those that are ours or as wanted, and the marker."""
         tags = self.resource.tags
         own = {key: value for key, value in self.wanted.items() if tags.get(key) == value}
-        own |= {key: tags[key] for key in self.keep} | dict(self.write)
+        own |= {key: tags[key] for key in self.keep} | dict(self.edited) | dict(self.write)
         return own | {self.marker_key: value} if (value := self.marker_after(self.write)) else own
 
 
@@ -178,6 +180,11 @@ def plan_resource(
         recorded=tuple(key for key in ours if marker.records_value(listed, key)),
         repairs=tuple(key for key in write if key in known and known[key] != tags.get(key)),
         lost_marker=lost_marker,
+        edited=tuple(
+            (key, known[key])
+            for key in keep
+            if key in known and tags[key] not in (known[key], wanted.get(key))
+        ),
     )
 
 

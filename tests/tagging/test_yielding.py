@@ -39,6 +39,13 @@ def test_plans(tags, known, expected):
     assert plan.changes == (tags != expected)
 
 
+def test_a_correction_made_while_the_key_is_disputed_is_not_taken_for_ours():
+    resource = Resource("i-1", "instance", {"C": "theirs", OWN: LISTS})
+    known = plan_resource(resource, {}, OWN, disputed={"C"}, known={"C": "old"}).own_tags_after()
+    plan = plan_resource(resource, {"C": "new"}, OWN, yielding={"C"}, known=known)
+    assert after(plan) == {"C": "theirs"}
+
+
 def test_a_real_value_replaces_any_and_is_not_recorded():
     resource = Resource("i-1", "instance", {"C": "theirs", OWN: RECORDS_OLD})
     assert after(plan_resource(resource, {"C": "real"}, OWN)) == {"C": "real", OWN: LISTS}

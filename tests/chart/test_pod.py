@@ -10,6 +10,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 LIVE_EDITS = {
     "tagging": {"tags": {"team": "web"}, "auditPeriod": "1m"},
     "volumeTagging": {"auditPeriod": "1m"},
+    "tables": {"teams": {"web": {"Cost centre": "0042"}}},
     "log": {"level": "debug"},
 }
 RESTART_EDITS = {
@@ -23,6 +24,7 @@ RESTART_EDITS = {
     "initialization": {"refreshPeriod": "1m"},
     "retirement": {"maxConcurrent": 2},
     "interruptions": {"drainTimeout": "5m"},
+    "unregistered": {"after": "1h"},
     "leaderElection": {"leaseDuration": "30s"},
     "metrics": {"bindAddress": ":9000"},
 }

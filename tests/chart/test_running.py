@@ -244,15 +244,18 @@ def test_every_metric_of_the_alerts_and_the_dashboard_is_exported(install, pod, 
     tagging = TAGGING | {"auditPeriod": "2s"}
     interruptions = {"enabled": True, "queueUrl": ec2.sqs.create_queue().url}
     config = {"tagging": tagging, "retirement": {"enabled": True}, "interruptions": interruptions}
+    config["unregistered"] = {"enabled": True, "after": "0s", "scanPeriod": "1s"}
     install(on_loopback({"config": {"clusterName": "prod", **config}}))
     running = join()
+    ec2.launch(tags=IN_CLUSTER)
     ec2.autoscaling.create_group("workers", 0, tags=IN_CLUSTER)
     ec2.autoscaling.add_member(running)
     with pod.running(ec2.environment()):
         pod.wait_for(lambda: "costCenter" in ec2.tags(running))
-        # These have no sample before the first audit, and the first scan.
+        # These have no sample before the first audit, and the first scans.
         pod.wait_for(lambda: b"cloudctl_resources_missing_tags{" in pod.get("/metrics").data)
         pod.wait_for(lambda: b"cloudctl_nodes_outdated{" in pod.get("/metrics").data)
+        pod.wait_for(lambda: b"cloudctl_unregistered_instances{" in pod.get("/metrics").data)
         samples = re.findall(r"^(\w+)(?:\{(.*)\})? ", pod.get("/metrics").data.decode(), re.MULTILINE)
 
     exported = {

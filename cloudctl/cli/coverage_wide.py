@@ -5,12 +5,12 @@ from datetime import date
 from typing import Any
 
 from cloudctl.cli.terminal import print_csv
-from cloudctl.controllers.retirement.pools import labelled_pool
 from cloudctl.inventory.billed import BilledResource
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.group import GROUP_TAG
 from cloudctl.model.instance import Instance
 from cloudctl.model.managers import EKS_GROUP_TAG, KARPENTER_LABEL
+from cloudctl.model.pool import labelled_pool
 from cloudctl.reports.coverage.totals import gaps_by_resource
 from cloudctl.reports.coverage.verdicts import Coverage
 

@@ -43,7 +43,7 @@ class Connections:
         self.metrics = metrics
         self.aws = AwsSession(config.aws, metrics, clock)
         self.live = LiveConfig(config, self.aws.region, clock, transport.server_now)
-        self.history = History(transport.server_now)  # its unsaved entries outlive a term
+        self.history = History(self.live)  # its unsaved entries outlive a term
 
     @classmethod
     def open(cls, config: Config, cluster: ClusterRef, metrics: Metrics | None = None) -> "Connections":

@@ -8,8 +8,10 @@ from itertools import accumulate
 import msgspec
 
 from cloudctl.model.node import Node
+from cloudctl.model.pool import labelled_pool
 from cloudctl.model.timestamps import format_time
 from cloudctl.runtime.gate import open_gate
+from cloudctl.runtime.snapshot import LiveConfig
 from cloudctl.state.documents import Document, Stored, clipped
 from cloudctl.state.store import StateStore
 
@@ -27,6 +29,9 @@ class Entry(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True):
     uid: str = ""
     evidence: str = ""
     state_reason: str = ""
+    pool: str = ""
+    cause: str = ""  # of the trigger, in a retirement's entries
+    by: str = ""  # who asked
 
 
 class Entries(Stored, frozen=True):
@@ -39,8 +44,10 @@ HISTORY = Document("history", "history.json", Entries)
 class History:
     """Entries wait here, so that no decision waits for its record and many share a write."""
 
-    def __init__(self, server_now: Callable[[], float]) -> None:
-        self._server_now = server_now
+    def __init__(self, live: LiveConfig) -> None:
+        self._live = live
+        # It must not block. The Node is as the decision saw it.
+        self.on_add: Callable[[Entry, Node], None] = lambda entry, node: None
         self._lock = threading.Lock()
         self._waiting: deque[Entry] = deque(maxlen=MAX_ENTRIES)
 
@@ -52,11 +59,30 @@ class History:
         reason: str,
         evidence: str = "",
         state_reason: str = "",
+        *,
+        pool: str = "",
+        cause: str = "",
+        by: str = "",
     ) -> None:
-        time = format_time(self._server_now(), micro=True)
-        texts = clipped(reason, 330), node.uid, evidence, clipped(state_reason, 160)
+        """Without `pool`, it is the one that the Node's labels name."""
+        at = self._live.snapshot()
+        pool = pool or str(labelled_pool(node, at.config.retirement.pool_label) or "")
+        entry = Entry(
+            format_time(at.now, micro=True),
+            node.name,
+            instance_id,
+            action,
+            clipped(reason, 330),
+            node.uid,
+            evidence,
+            clipped(state_reason, 160),
+            clipped(pool, 130),
+            cause,
+            clipped(by, 100),
+        )
         with self._lock:
-            self._waiting.append(Entry(time, node.name, instance_id, action, *texts))
+            self._waiting.append(entry)
+        self.on_add(entry, node)
 
     def save(self, store: StateStore) -> None:
         """If that raises, the entries go on waiting."""

@@ -3,7 +3,6 @@
 import pytest
 
 from cloudctl.controllers.retirement.breakers import Suspect, is_too_many, left_out
-from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.controllers.retirement.waits import Wait, Waits
 from cloudctl.controllers.retirement.watchlist import Watchlist
@@ -11,6 +10,7 @@ from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.errors import Throttled
 from cloudctl.model.instance import Instance, Missing, Unknown
 from cloudctl.model.node import Node
+from cloudctl.model.pool import Pool
 
 NOW = 10_000.0
 

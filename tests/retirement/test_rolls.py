@@ -5,11 +5,11 @@ import pytest
 
 from cloudctl.controllers.retirement.control_plane import control_plane_objection
 from cloudctl.controllers.retirement.matching import Newcomers, match
-from cloudctl.controllers.retirement.pools import Pool, pool_of
 from cloudctl.controllers.retirement.waits import MAX_KNOWN, WAITS, Waits, new_wait
 from cloudctl.model.errors import Denied
 from cloudctl.model.instance import Instance
 from cloudctl.model.node import Node
+from cloudctl.model.pool import Pool, pool_of
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.fleet import config, poll
 from tests.retirement.rolls import (

@@ -11,7 +11,6 @@ from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.inventory import look_up
 from cloudctl.controllers.retirement import breakers, pools
 from cloudctl.controllers.retirement.breakers import Suspect, Trip
-from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.replacements import Replacements
 from cloudctl.controllers.retirement.waits import Waits
 from cloudctl.controllers.retirement.watchlist import Watchlist
@@ -20,6 +19,7 @@ from cloudctl.model.errors import ApiError
 from cloudctl.model.instance import Answer, Instance, Unknown
 from cloudctl.model.node import Node
 from cloudctl.model.notes import Notes
+from cloudctl.model.pool import OTHERS, Pool, labelled_pool, pool_of
 from cloudctl.model.provider_id import ProviderId, parse_provider_id, zone_in_region
 from cloudctl.runtime.queue import WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
@@ -59,7 +59,7 @@ class BreakerReader:
         """`also` names pools to judge even if none of their Nodes is known to be affected."""
         settings = at.config.retirement
         suspects = [
-            Suspect(node, never_ready, pools.labelled_pool(node, settings.pool_label))
+            Suspect(node, never_ready, labelled_pool(node, settings.pool_label))
             for node, never_ready in self._watchlist.unhealthy(self._nodes)
         ]
         with self._lock:
@@ -121,8 +121,8 @@ class BreakerReader:
     def _with_answer(self, suspect: Suspect, pool_label: str) -> Suspect:
         _, answer, last_seen = self._answers.get(suspect.node.uid) or (0.0, None, None)
         if last_seen:
-            return suspect._replace(pool=pools.pool_of(suspect.node, last_seen, pool_label), answer=answer)
-        no_group = None if isinstance(answer, Unknown) else pools.OTHERS
+            return suspect._replace(pool=pool_of(suspect.node, last_seen, pool_label), answer=answer)
+        no_group = None if isinstance(answer, Unknown) else OTHERS
         return suspect._replace(pool=suspect.pool or no_group, answer=answer)
 
     def _list_groups(self, wanted: Iterable[Pool], at: Snapshot, max_age: float) -> None:

@@ -10,10 +10,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from cloudctl.controllers.retirement.matching import awaited_among
-from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.waits import Waits
 from cloudctl.model.instance import Answer, Instance, Unknown
 from cloudctl.model.node import Node
+from cloudctl.model.pool import Pool
 
 # A breaker trips when more than one Node in this many is affected.
 ONE_IN = 5

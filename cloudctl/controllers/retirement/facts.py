@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from cloudctl.controllers.retirement.operation import Operation, has_traces, saved_operation
-from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.progress import Objection, Progress
 from cloudctl.controllers.retirement.settings import RetirementConfig
 from cloudctl.controllers.retirement.triggers.operator import is_requested
@@ -18,6 +17,7 @@ from cloudctl.model.group import Group, GroupMember
 from cloudctl.model.instance import Answer, Instance
 from cloudctl.model.node import Node
 from cloudctl.model.pause import time_paused
+from cloudctl.model.pool import Pool
 from cloudctl.runtime.snapshot import Snapshot
 
 # It is "held" if this leader began the Node's retirement, or found it under way when it took over.

@@ -4,7 +4,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from cloudctl.controllers.retirement.condition import TERMINATED, TERMINATING, shows
-from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.usable import flaw_of
 from cloudctl.controllers.retirement.waits import Wait, Waits, is_newcomer
 from cloudctl.kube.node_cache import named_instance
@@ -12,6 +11,7 @@ from cloudctl.model.durations import format_duration
 from cloudctl.model.group import Group
 from cloudctl.model.node import Node
 from cloudctl.model.pod import Pod
+from cloudctl.model.pool import Pool
 
 IN_SERVICE = "InService"
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from cloudctl.aws.ec2 import MAX_STATUS_IDS, Ec2
 from cloudctl.aws.inventory import look_up, read_in_batches
-from cloudctl.controllers.retirement import pools
 from cloudctl.controllers.retirement.autoscaler import is_drain_ahead
 from cloudctl.controllers.retirement.batch import DueNode, FleetFacts, RestingNode, RetirementBatch
 from cloudctl.controllers.retirement.batch_groups import BatchGroups
@@ -31,8 +30,10 @@ from cloudctl.groups.reader import Groups
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.errors import ApiError, Conflict, Denied, NotFound, UnreadableState
+from cloudctl.model.group import GROUP_TAG
 from cloudctl.model.instance import Answer, Health, Instance, Unknown
 from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
+from cloudctl.model.pool import labelled_pool, pool_of
 from cloudctl.model.possible_nodes import host_name, host_names
 from cloudctl.model.provider_id import ProviderId, Skip
 from cloudctl.runtime.snapshot import Snapshot
@@ -46,9 +47,7 @@ def _group_to_read(it: Retirement) -> str | None:
     """A drain does not depend on the group, and must not stand still for it."""
     is_draining = it.operation is not None and it.operation.step == "Draining" and not it.operation.was_called
     return (
-        None
-        if is_draining or not it.instance or it.instance.is_ending
-        else it.instance.tags.get(pools.GROUP_TAG)
+        None if is_draining or not it.instance or it.instance.is_ending else it.instance.tags.get(GROUP_TAG)
     )
 
 
@@ -172,13 +171,13 @@ class RetirementReader:
         ]
         health, errors = self._read_health(unasked if settings.reads_health else [])
         answers.update((each, Unknown(error)) for each, error in errors.items())
-        pool_of = {
-            node.uid: pools.pool_of(node, answer, settings.pool_label)
+        pools = {
+            node.uid: pool_of(node, answer, settings.pool_label)
             if isinstance(answer := answers[each.instance_id], Instance)
-            else pools.labelled_pool(node, settings.pool_label)
+            else labelled_pool(node, settings.pool_label)
             for node, each in named
         }
-        tripped = {each.pool for each in self._breakers.tripped(at, {*filter(None, pool_of.values())})}
+        tripped = {each.pool for each in self._breakers.tripped(at, {*filter(None, pools.values())})}
         unwell = None in tripped
         uninitialized: dict[str, list[str]] = defaultdict(list)
         for node in self._nodes.all():
@@ -190,7 +189,7 @@ class RetirementReader:
 
         def facts_of(node: Node, instance_id: str) -> Retirement:
             it = bare(node, instance_id, answers[instance_id])
-            ours, pool = it.operation if node.name in holders else None, pool_of[node.uid]
+            ours, pool = it.operation if node.name in holders else None, pools[node.uid]
             triggers = self._watchlist.triggers(node, instance_id, at, health.get(instance_id), ours)
             unfinished = sorted(
                 [*triggers, *find_in(waits, node, instance_id)], key=lambda each: each.is_replaced

@@ -7,8 +7,8 @@ from cloudctl.aws.autoscaling import AutoScaling
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.group_calls import GroupCalls
 from cloudctl.controllers.retirement.facts import Retirement
-from cloudctl.controllers.retirement.pools import GROUP_TAG
 from cloudctl.groups.reader import Groups
+from cloudctl.model.group import GROUP_TAG
 
 
 class Terminator:

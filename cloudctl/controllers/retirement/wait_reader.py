@@ -6,12 +6,11 @@ from contextlib import suppress
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.group_calls import GroupCalls
 from cloudctl.aws.inventory import look_up
-from cloudctl.controllers.retirement import pools, successors
+from cloudctl.controllers.retirement import successors
 from cloudctl.controllers.retirement.autoscaler import is_drain_ahead
 from cloudctl.controllers.retirement.batch_groups import BatchGroups
 from cloudctl.controllers.retirement.matching import IN_SERVICE, GroupCensus, Match, Newcomers, match
 from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitFacts, is_overdue
-from cloudctl.controllers.retirement.pools import Pool
 from cloudctl.controllers.retirement.surge import STANDBY
 from cloudctl.controllers.retirement.usable import flaw_of
 from cloudctl.controllers.retirement.waits import Wait, Waits, is_newcomer
@@ -22,6 +21,7 @@ from cloudctl.model.group import Group
 from cloudctl.model.instance import Instance, Unknown
 from cloudctl.model.node import Node
 from cloudctl.model.pod import Pod
+from cloudctl.model.pool import Pool, labelled_pool, pool_of
 from cloudctl.runtime.snapshot import Snapshot
 
 EVIDENCE_KEPT = 60.0
@@ -118,13 +118,13 @@ class WaitReader:
     def _pools(self, nodes: Sequence[Node], at: Snapshot) -> tuple[dict[str, Pool], bool]:
         """Their pools by UID, and whether EC2 answered for all that it was asked about."""
         label = at.config.retirement.pool_label
-        pool_of = {node.uid: pool for node in nodes if (pool := pools.labelled_pool(node, label))}
-        unlabelled = at.scope.covered(node for node in nodes if node.uid not in pool_of)
+        pools = {node.uid: pool for node in nodes if (pool := labelled_pool(node, label))}
+        unlabelled = at.scope.covered(node for node in nodes if node.uid not in pools)
         answers = look_up(self._ec2, dict(named for _, named in unlabelled))
         for node, named in unlabelled:
             if isinstance(instance := answers[named.instance_id], Instance) and not instance.is_ending:
-                pool_of[node.uid] = pools.pool_of(node, instance, label)
-        return pool_of, not any(isinstance(each, Unknown) for each in answers.values())
+                pools[node.uid] = pool_of(node, instance, label)
+        return pools, not any(isinstance(each, Unknown) for each in answers.values())
 
     def _old_node(self, wait: Wait) -> Node | None:
         node = self._nodes.get(wait.node)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.group_calls import GroupCalls
-from cloudctl.controllers.retirement import pools, successors
+from cloudctl.controllers.retirement import successors
 from cloudctl.controllers.retirement.autoscaler import is_drain_ahead, shield_edits
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.journal import Journal
@@ -34,6 +34,7 @@ from cloudctl.model.errors import (
 )
 from cloudctl.model.node import Node
 from cloudctl.model.pod import Pod
+from cloudctl.model.pool import labelled_pool
 
 MAX_PARKED = 200
 
@@ -104,7 +105,7 @@ class WaitWriter:
             node.uid
             for node in (nodes if group.has_warm_pool else ())
             if named_instance(node) not in group.members and (node.unschedulable or not node.is_ready)
-            if pools.labelled_pool(node, label) == pools.labelled_pool(it.node, label)
+            if labelled_pool(node, label) == labelled_pool(it.node, label)
         ]
         short = max(0, census.short(others, new))
         return GroupAtStart(group.name, group.desired, short, it.member.weight, tuple(parked[:MAX_PARKED]))

@@ -15,7 +15,16 @@ from cloudctl.model.pause import PAUSED, Pause, Span
 from cloudctl.runtime.gate import Gates, WriteGate, own_gate
 from cloudctl.runtime.snapshot import LiveConfig
 from cloudctl.runtime.threads import sleep_or_stop
-from cloudctl.state.pause import PAUSED_TIMES, PausedTimes, read_pause, read_paused_times, with_pause
+from cloudctl.state.history import History
+from cloudctl.state.pause import (
+    PAUSED_TIMES,
+    PausedTimes,
+    PauseRecord,
+    read_paused_times,
+    read_record,
+    with_pause,
+)
+from cloudctl.state.pause_changes import PauseMark, changes_since
 from cloudctl.state.store import StateStore
 
 log = structlog.get_logger()
@@ -27,7 +36,12 @@ _UNREAD = "the pause has not been read yet"
 
 
 class PauseBrake:
-    def __init__(self, store: StateStore, live: LiveConfig, leader_gate: WriteGate, gauge: Gauge) -> None:
+    def __init__(
+        self, store: StateStore, live: LiveConfig, leader_gate: WriteGate, gauge: Gauge, history: History
+    ) -> None:
+        self._history = history
+        self._mark: PauseMark | None = None
+        self._has_mark = False
         self._store = store
         self._live = live
         self._leader_gate = leader_gate
@@ -55,12 +69,13 @@ class PauseBrake:
         """While the pause cannot be read, the last reading stands, and nothing is destroyed."""
         now = self._live.snapshot().now
         try:
-            record_id, pause = read_pause(self._store.read, now)
+            record = read_record(self._store.read)
             if self._spans is None:
                 self._spans = self._saved = read_paused_times(self._store.read)
         except ApiError as error:
             self._note_failure(error)
             return
+        record_id, pause = (record.id, record.in_force(now)) if record else ("", None)
         self._spans = with_pause(self._spans, pause, now)
         with self._lock:
             before, self._pause, self._record_id = self._pause, pause, record_id
@@ -74,6 +89,7 @@ class PauseBrake:
             log.info("resumed" if pause is None else "resumed all that a plain pause allows")
             on_resume()
         self._save_spans(self._spans)
+        self._tell_history(record, now)
 
     def confirmed_id(self) -> str | None:
         """The ID of the record that is in force, once no call that it forbids can still start."""
@@ -104,6 +120,15 @@ class PauseBrake:
             self._last_write_at = now
             if destroys:
                 self._last_destroy_at = now
+
+    def _tell_history(self, record: PauseRecord | None, now: float) -> None:
+        with suppress(ApiError, WriteRefused):  # the next step tries again, or the next leader
+            self._leader_gate()
+            if not self._has_mark:
+                self._mark, self._has_mark = self._history.pause_mark(self._store), True
+            for change in changes_since(self._mark, record, now):
+                self._history.add_pause(change)
+                self._mark = change.mark
 
     def _save_spans(self, spans: tuple[Span, ...]) -> None:
         if spans != self._saved:

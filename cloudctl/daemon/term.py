@@ -46,7 +46,7 @@ class Term:
         self._publishing: list[threading.Thread] = []
         self._work_ended = threading.Event()
         gate = leader.gate if leader else closed_gate
-        self.brake = PauseBrake(store, live, gate, connections.metrics.paused)
+        self.brake = PauseBrake(store, live, gate, connections.metrics.paused, connections.history)
         informers = Informers(connections.transport, connections.clock)
         self.given = given = connections.dependencies(
             account, informers, store, self.brake.gates, gate, took_over_at, self._backlog

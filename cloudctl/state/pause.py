@@ -26,10 +26,13 @@ class PauseRecord(Stored, frozen=True):
     until: Time | None = None
     all: bool = False
     all_until: Time | None = None  # when `all` ends, if that is before `until`
+    asked_at: Time | None = None  # `since` stays as it is when a pause is changed
+    # The records before it, oldest first, so that the history misses none that no leader saw.
+    earlier: "tuple[PauseRecord, ...]" = ()
 
     def __post_init__(self) -> None:
         # With its offset, a time at the calendar's edge cannot be shown in UTC.
-        if any(each and not 1970 <= each.year < 9999 for each in self._times):
+        if any(each and not 1970 <= each.year < 9999 for each in (*self._times, self.asked_at)):
             raise ValueError("a time is out of range")
 
     @property
@@ -52,14 +55,20 @@ PAUSE = Document("pause", "pause.json", PauseRecord)
 PAUSED_TIMES = Document("state", "paused-times.json", PausedTimes)
 
 
+def read_record(read: Callable[[Document[PauseRecord]], PauseRecord | None]) -> PauseRecord | None:
+    """A record that cannot be parsed may have been meant as a pause, so it is one."""
+    try:
+        return read(PAUSE)
+    except UnreadableState as error:
+        reason = f"a record that cannot be read counts as a pause: {error}"
+        return PauseRecord(paused=True, reason=reason, by="unknown")
+
+
 def read_pause(
     read: Callable[[Document[PauseRecord]], PauseRecord | None], now: float
 ) -> tuple[str, Pause | None]:
-    """The record's ID, and the pause. A record that cannot be parsed may have been meant as one, so it is."""
-    try:
-        record = read(PAUSE)
-    except UnreadableState as error:
-        return "", Pause(f"a record that cannot be read counts as a pause: {error}", "unknown", None)
+    """The record's ID, and the pause."""
+    record = read_record(read)
     return (record.id, record.in_force(now)) if record else ("", None)
 
 

@@ -5,6 +5,8 @@ import secrets
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from cloudctl.kube.access import own_username
 from cloudctl.kube.transport import Transport
 from cloudctl.model.durations import format_duration
@@ -16,6 +18,7 @@ from cloudctl.state.pause import PAUSE, PauseRecord
 from cloudctl.state.status import STATUS, Status
 
 LOOK_PERIOD = 0.2
+MAX_EARLIER = 10
 # With no status at all, the name is most likely wrong, and waiting long would not help.
 NO_STATUS_PATIENCE = 5.0
 
@@ -54,12 +57,18 @@ def request(
             until=_time(until),
             all=all_until > -math.inf,
             all_until=_time(all_until) if all_until < until else None,
+            asked_at=_time(now),
+            earlier=_ending_with(before)[-MAX_EARLIER:],
         )
 
     try:
         return documents.update(PAUSE, replacing, open_gate)
     except UnreadableState as error:
         raise CloudctlError(f"{error}\nUntil then it counts as a pause, and it is not overwritten.") from None
+
+
+def _ending_with(record: PauseRecord | None) -> tuple[PauseRecord, ...]:
+    return (*record.earlier, replace(record, earlier=())) if record else ()
 
 
 def _time(seconds: float) -> datetime | None:

@@ -71,7 +71,8 @@ def test_garbage_is_reported_and_left_as_it_is(rig, cloudctl, cluster, join, gho
 
     cluster.request("DELETE", f"{CONFIG_MAPS}/cloudctl.history")
     leader.publish()
-    assert len(cloudctl("history", "-o", "json").json["entries"]) == 1, "nothing was lost meanwhile"
+    actions = [each["action"] for each in cloudctl("history", "-o", "json").json["entries"]]
+    assert sorted(actions) == ["delete", "pause", "resume"], "nothing was lost meanwhile"
 
 
 @pytest.mark.parametrize("text", GARBAGE.values(), ids=GARBAGE)

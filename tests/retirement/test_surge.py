@@ -3,6 +3,7 @@
 
 import pytest
 
+from cloudctl.reports.history import history_entries
 from cloudctl.sandbox import notices
 from cloudctl.sandbox.autoscaling.hooks import LAUNCHING
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
@@ -332,3 +333,11 @@ def test_maintenance_that_comes_near_ends_the_wait_for_a_replacement(pool):
     assert pool.first.reason == "Replacing"
     pool.run_for(2800, step=1400).run_for(20)
     assert pool.first.state == "terminated"
+
+
+def test_every_entry_of_the_history_names_the_pool_and_the_cause(pool):
+    surging(pool).finish(pool.first).run_for(60)
+    entries = history_entries(pool.leader.publish().documents)
+    assert {each["action"] for each in entries} >= {"retirement-started", "surge", "replaced", "retired"}
+    assert {each["pool"] for each in entries} == {f"Auto Scaling group {pool.group.name}"}
+    assert {each["cause"] for each in entries if each["action"] != "delete"} == {"operator"}

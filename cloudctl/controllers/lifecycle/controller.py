@@ -187,7 +187,9 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
                     message = f"{instance_id}: {plan.reason}; {verb} {keys}"
                     self._events.record(node, reason, message, occasion=node.resource_version)
                     why = f"{plan.reason}; {verb} {keys}"
-                    self._history.add(node, instance_id, action, why, plan.evidence, plan.state_reason)
+                    self._history.add(
+                        node, instance_id, action, why, plan.evidence, plan.state_reason, group=plan.group
+                    )
                     log.info(verb, node=node.name, instance=instance_id, taints=keys, reason=plan.reason)
             if foreign.ANNOTATION in plan.annotations:
                 self._report_mark(planned)
@@ -214,7 +216,9 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
                 self._events.record(node, "DeletingNodeFailed", message, warning=True)
             raise
         self._metrics.deleted.labels(evidence).inc()
-        self._history.add(node, instance_id, "delete", plan.reason, evidence, plan.state_reason)
+        self._history.add(
+            node, instance_id, "delete", plan.reason, evidence, plan.state_reason, group=plan.group
+        )
         self._events.record(node, DELETING_NODE, f"{instance_id}: {plan.reason}; deleted the Node")
         log.info("deleted", node=node.name, instance=instance_id, evidence=evidence, reason=plan.reason)
 

@@ -12,6 +12,7 @@ from cloudctl.model import added
 from cloudctl.model.decision import Guard
 from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import CloudctlError
+from cloudctl.model.group import GROUP_TAG
 from cloudctl.model.instance import Answer, Instance, Missing, Unknown
 from cloudctl.model.node import Node, Taint
 from cloudctl.model.pause import PAUSED
@@ -65,9 +66,10 @@ class LifecyclePlan:
     error: Exception | None = None
     # Every guard that keeps the Node. The first gives the reason.
     guards: tuple[Guard, ...] = ()
-    # For the history: the instance's state, and why EC2 says that it is so.
+    # For the history: the instance's state, why EC2 says that it is so, and its Auto Scaling group.
     evidence: str = ""
     state_reason: str = ""
+    group: str = ""
 
     @property
     def edits(self) -> bool:
@@ -113,7 +115,8 @@ def plan_batch(
             if plan.delete == "not_found" and not counted and isinstance(left, int):
                 left -= 1
         if isinstance(answer, Instance):
-            plan = replace(plan, evidence=answer.state, state_reason=answer.state_reason)
+            group = answer.tags.get(GROUP_TAG, "")
+            plan = replace(plan, evidence=answer.state, state_reason=answer.state_reason, group=group)
         plan = _with_mark(_under_pause(plan) if is_paused else plan, each, seen.account_id, now)
         plans[node.name] = NodePlan(node, named.instance_id, plan, counted)
     return plans

@@ -118,8 +118,8 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
     def apply(self, plans: Mapping[str, KeyPlan], at: Snapshot) -> dict[str, Outcome]:
         for planned in plans.values():
             if planned.deleted and (operation := planned.deleted.operation):
-                node = planned.deleted.node
-                self._journal.node_deleted(node, operation, node.uid in planned.running_on, at.now)
+                runs_on = planned.deleted.node.uid in planned.running_on
+                self._journal.node_deleted(planned.deleted, operation, runs_on, at.now)
         outcomes: dict[str, Outcome] = {}
         times_freed = self._slots.times_freed
         for key, planned in plans.items():

@@ -27,6 +27,7 @@ class Objection(NamedTuple):
 class Progress:
     node: Node
     operation: Operation | None = None  # kept so that it can be reported if the Node is deleted
+    pool: str = ""  # likewise, and since a terminated instance loses the tag of its group
     failures: int = 0
     retry_at: float = 0.0  # on the monotonic clock
     # EC2 has said "terminated", which is final whatever a lagging read says later.

@@ -198,6 +198,7 @@ class RetirementReader:
             if not it.instance or it.instance.is_ending:
                 return it
             rivals = self._rivals(node, it.instance, uninitialized)
+            it = replace(it, progress=replace(it.progress, pool=str(pool)))
             it = replace(
                 it, rivals=rivals, pool_unwell=pool in tripped, rebooted_at=waits.rebooted.get(instance_id)
             )

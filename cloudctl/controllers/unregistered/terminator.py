@@ -103,4 +103,4 @@ class InstanceTerminator:
             raise Conflict(f"{instance.id} has joined since the scan")
 
     def _record(self, planned: InstancePlan, reason: str) -> None:
-        self._history.add(Node("", ""), planned.instance.id, ACTION, reason)
+        self._history.add(Node("", ""), planned.instance.id, ACTION, reason, group=planned.group)

@@ -6,13 +6,15 @@ from cloudctl.controllers.retirement.triggers.trigger import Trigger
 from cloudctl.controllers.retirement.waits import Waits
 from cloudctl.model.node import Node
 
+FAILED_REPLACEMENT = "failed_replacement"
+
 
 def find_in(waits: Waits, node: Node, instance_id: str) -> Iterator[Trigger]:
     for wait in waits.waits:
         if wait.discard == instance_id:
             yield Trigger(
                 f"it failed to replace {wait.node}, and its group would now launch something else",
-                "failed_replacement",
+                FAILED_REPLACEMENT,
                 heeds_cluster_breaker=False,
                 heeds_pool_breaker=False,
                 is_replaced=False,

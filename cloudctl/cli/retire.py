@@ -22,6 +22,7 @@ from cloudctl.model.text import printable
 
 if TYPE_CHECKING:
     from cloudctl.config.schema import Config
+    from cloudctl.controllers.retirement.asker import Asker
     from cloudctl.controllers.retirement.command.hazards import Hazards
     from cloudctl.kube.credentials import ClusterRef
     from cloudctl.kube.nodes import NodeApi
@@ -47,6 +48,9 @@ def retire(
         bool,
         typer.Option("--outdated", help="The Nodes that `fleet` calls outdated, within -l. It asks first."),
     ] = False,
+    reason: Annotated[
+        str, typer.Option(metavar="TEXT", help="Why. It goes into the history, with your name.")
+    ] = "",
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show what it would do, and change nothing.")
@@ -81,7 +85,7 @@ def retire(
 
     \b
     Examples:
-      cloudctl retire ip-10-0-1-5.ec2.internal --wait --timeout 30m
+      cloudctl retire ip-10-0-1-5.ec2.internal --reason "bad disk" --wait
       cloudctl retire -l eks.amazonaws.com/nodegroup=web --dry-run
       cloudctl retire -l eks.amazonaws.com/nodegroup=web --cancel
       cloudctl retire --outdated --from-cluster --wait
@@ -105,6 +109,7 @@ def retire(
     patience = seconds_of(timeout or "0s", "--timeout") or float("inf")
 
     from cloudctl.cli.terminal import meter
+    from cloudctl.controllers.retirement.asker import MAX_REASON
     from cloudctl.controllers.retirement.command import inquiries, request
     from cloudctl.controllers.retirement.command.hazards import hazards_of
     from cloudctl.drain.lookups import Lookups
@@ -114,14 +119,16 @@ def retire(
     from cloudctl.runtime.clock import Clock
     from cloudctl.runtime.gate import CLOSED, OPEN
     from cloudctl.state.discovery import find_installation
-    from cloudctl.state.documents import Documents
+    from cloudctl.state.documents import Documents, clipped
 
+    reason = " ".join(reason.split())
+    if clipped(reason, MAX_REASON) != clipped(reason, 2 * MAX_REASON):
+        raise ConfigError(f"--reason is too long. It takes {MAX_REASON} bytes.")
     clock = Clock()
     transport = Transport(ClusterRef(kubeconfig, context), clock)
     if continue_:
-        freed = inquiries.stop_waiting(
-            Documents(transport, find_installation(transport, name, namespace)), names, dry_run
-        )
+        documents = Documents(transport, find_installation(transport, name, namespace))
+        freed = inquiries.stop_waiting(documents, names, inquiries.who_asks(transport, reason), dry_run)
         print(
             "\n".join(f"{printable(each.node)}: {inquiries.what_follows(each, dry_run)}" for each in freed)
             or "No slot waits for a replacement."
@@ -170,15 +177,16 @@ def retire(
         return
     if is_search and not (cancel or yes):
         _confirm()
+    asker = inquiries.who_asks(transport, reason)
     if not cancel:
-        nodes = [each for each in nodes if _ask(api, each, force, may_be_gone=is_search)]
+        nodes = [each for each in nodes if _ask(api, each, force, asker, may_be_gone=is_search)]
         if not nodes:
             raise CloudctlError("nothing was asked for, since those Nodes are gone")
     requests = request.Requests(
         api, nodes, clock, _tell, partial(inquiries.what_holds, transport, name, namespace)
     )
     if cancel:
-        for line in requests.cancel(patience if wait else None):
+        for line in requests.cancel(patience if wait else None, asker.dumps(transport.server_now())):
             print(printable(line), flush=True)
     elif read_waits:
         deletion_of = partial(inquiries.is_known_to_be_gone, transport, name, namespace)
@@ -193,12 +201,12 @@ def _tell(line: str) -> None:
     print(printable(line), file=sys.stderr)
 
 
-def _ask(api: "NodeApi", node: "Node", force: bool, may_be_gone: bool) -> bool:
+def _ask(api: "NodeApi", node: "Node", force: bool, asker: "Asker", may_be_gone: bool) -> bool:
     """A pool can scale in while the question is open. That must not leave half of it asked."""
     from cloudctl.controllers.retirement.command.request import make_request
 
     try:
-        print(printable(make_request(api, node, force)), flush=True)
+        print(printable(make_request(api, node, force, asker)), flush=True)
     except (Conflict, Invalid, NotFound):
         if not may_be_gone or ((now := api.get(node.name)) and now.uid == node.uid):
             raise

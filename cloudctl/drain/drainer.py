@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -107,6 +107,11 @@ class Drainer:
             return self.lookups.afresh(node, DrainProgress(), policy)
         with self._lock:
             return drain.progress if (drain := self._drain_of(node)) else DrainProgress()
+
+    def moved(self, node: Node) -> Mapping[str, str]:
+        """As in `DrainProgress`. It never makes a call."""
+        with self._lock:
+            return drain.progress.moved if (drain := self._drain_of(node)) else {}
 
     def is_surely_drained(self, node: Node, policy: DrainPolicy) -> bool:
         """Reads afresh, for an owner that is about to end the instance."""

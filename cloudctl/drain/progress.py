@@ -20,6 +20,7 @@ class DrainProgress:
     originals: Mapping[object, frozenset[str]] = field(default_factory=dict)
     evicted: frozenset[str] = frozenset()  # by UID; the watch may not show it yet
     refusals: Mapping[str, Refusal] = field(default_factory=dict)  # of each pod's last eviction, by UID
+    moved: Mapping[str, str] = field(default_factory=dict)  # the owner of each pod that we removed, by UID
     # The rest is read only when a step needs it.
     volumes: Mapping[str, BoundVolume] = field(default_factory=dict)  # by claim
     budgets: Mapping[str, tuple[Budget, ...]] = field(default_factory=dict)  # by namespace
@@ -63,7 +64,8 @@ class DrainProgress:
         if refusal:
             return replace(self, refusals={**self.refusals, pod.uid: refusal})
         refusals = {uid: each for uid, each in self.refusals.items() if uid != pod.uid}
-        return replace(self, evicted=self.evicted | {pod.uid}, refusals=refusals)
+        moved = {**self.moved, pod.uid: pod.owner}
+        return replace(self, evicted=self.evicted | {pod.uid}, refusals=refusals, moved=moved)
 
 
 def _workload_of(pod: Pod) -> object:

@@ -1,11 +1,23 @@
 """Turns the API server's Nodes into slim records."""
 
+from typing import Any
+
 import msgspec
 
 from cloudctl.kube.decoding import Wire
 from cloudctl.kube.metadata import ObjectMeta, seconds
 from cloudctl.model.condition_kind import read_kind
-from cloudctl.model.node import RETIREMENT_ANNOTATION, RETIRING_CONDITION, Address, Condition, Node, Taint
+from cloudctl.model.node import (
+    REQUEST_ANNOTATION,
+    RETIRE_LABEL,
+    RETIRE_MANAGER,
+    RETIREMENT_ANNOTATION,
+    RETIRING_CONDITION,
+    Address,
+    Condition,
+    Node,
+    Taint,
+)
 from cloudctl.runtime.memory import shared
 
 
@@ -45,8 +57,30 @@ class _NodeStatus(Wire):
     addresses: tuple[_Address, ...] = ()
 
 
+class _ManagedFields(Wire):
+    manager: str = ""
+    fields_v1: dict[str, Any] = {}  # noqa: RUF012
+
+
+class _NodeMeta(ObjectMeta):
+    # It is much of a Node's size and is seldom needed, so it is left undecoded.
+    managed_fields: msgspec.Raw = msgspec.Raw(b"[]")
+
+    def label_has_asker(self) -> bool:
+        """The API server notes who last changed each field."""
+        if not (RETIRE_LABEL in self.labels and REQUEST_ANNOTATION in self.annotations):
+            return False
+        managers = msgspec.json.decode(self.managed_fields, type=list[_ManagedFields])
+        owned = (each.fields_v1.get("f:metadata", {}) for each in managers if each.manager == RETIRE_MANAGER)
+        return any(
+            f"f:{RETIRE_LABEL}" in each.get("f:labels", ())
+            and f"f:{REQUEST_ANNOTATION}" in each.get("f:annotations", ())
+            for each in owned
+        )
+
+
 class WireNode(Wire):
-    metadata: ObjectMeta
+    metadata: _NodeMeta
     spec: _NodeSpec = msgspec.field(default_factory=_NodeSpec)
     status: _NodeStatus = msgspec.field(default_factory=_NodeStatus)
 
@@ -77,6 +111,7 @@ class WireNode(Wire):
             else ": ".join(filter(None, (ready.reason, ready.message)))[:400],
             conditions=shared(tuple((kind, each.status) for kind, each in conditions.items())),
             boot_id=self.status.node_info.boot_id if may_reboot else "",
+            label_has_asker=metadata.label_has_asker(),
             retiring=Condition(
                 retiring.status,
                 retiring.reason,

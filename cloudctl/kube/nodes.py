@@ -9,7 +9,16 @@ from cloudctl.kube.node_records import WireNode
 from cloudctl.kube.transport import MERGE_PATCH, STRATEGIC_PATCH, Transport
 from cloudctl.model.condition_kind import kind_edits
 from cloudctl.model.errors import NotFound
-from cloudctl.model.node import RETIRING_CONDITION, Address, Condition, Node, Taint
+from cloudctl.model.node import (
+    REQUEST_ANNOTATION,
+    RETIRE_LABEL,
+    RETIRE_MANAGER,
+    RETIRING_CONDITION,
+    Address,
+    Condition,
+    Node,
+    Taint,
+)
 from cloudctl.model.text import printable
 from cloudctl.model.timestamps import format_time
 from cloudctl.runtime.gate import Gates
@@ -36,6 +45,18 @@ class NodeApi:
 
     def set_labels(self, node: Node, labels: Edits) -> Node:
         return self._patch(node, "", MERGE_PATCH, {"metadata": {"uid": node.uid, "labels": dict(labels)}})
+
+    def set_request(self, node: Node, label: str | None, asker: str | None) -> None:
+        """Writes the operator's label and the annotation that goes with it. None removes."""
+        edits = {"labels": {RETIRE_LABEL: label}, "annotations": {REQUEST_ANNOTATION: asker}}
+        self._transport.send(
+            "PATCH",
+            _path(node.name),
+            query={"fieldManager": RETIRE_MANAGER},
+            body={"metadata": {"uid": node.uid, **edits}},
+            content_type=MERGE_PATCH,
+            gate=self._gates.write,
+        )
 
     def update(
         self,

@@ -7,9 +7,11 @@ from typing import ClassVar, Literal, NamedTuple
 IGNORE_ANNOTATION = "cloudctl/ignore"
 ADDED_ANNOTATION = "cloudctl/added"
 RETIREMENT_ANNOTATION = "cloudctl/retirement"
+REQUEST_ANNOTATION = "cloudctl/request"
 INTERRUPTION_ANNOTATION = "cloudctl/interruption"
 PROVIDED_IP_ANNOTATION = "alpha.kubernetes.io/provided-node-ip"
 RETIRE_LABEL = "node-restriction.kubernetes.io/cloudctl-retire"
+RETIRE_MANAGER = "cloudctl-retire"  # the field manager of `cloudctl retire`
 RETIRING_CONDITION = "Retiring"
 
 _CONTROL_PLANE_LABELS = tuple(
@@ -74,6 +76,7 @@ class Node:
     retiring: Condition | None = None
     conditions: tuple[tuple[str, str], ...] = ()  # the type and status of each but `Retiring`
     boot_id: str = ""  # to spare memory, only while it is not Ready or has a retirement's record
+    label_has_asker: bool = False  # `cloudctl retire` was the last to write its label and its annotation
 
     @property
     def is_ready(self) -> bool:

@@ -45,6 +45,16 @@ class Pod:
     def is_movable(self) -> bool:
         return not (self.finished or self.belongs_to_node)
 
+    @property
+    def owner(self) -> str:
+        """NAMESPACE/KIND/NAME of its workload as people know it, or of itself if it has none."""
+        kind, name, _ = self.workload or Workload("Pod", self.name)
+        # A Deployment names each ReplicaSet after itself and this label.
+        suffix = f"-{self.labels.get('pod-template-hash')}"
+        if kind == "ReplicaSet" and "pod-template-hash" in self.labels and name.endswith(suffix):
+            kind, name = "Deployment", name.removesuffix(suffix)
+        return f"{self.namespace}/{kind}/{name}"
+
     def __str__(self) -> str:
         return f"{self.namespace}/{self.name}"
 

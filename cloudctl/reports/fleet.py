@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from cloudctl.aws.inventory import look_up
 from cloudctl.controllers.account_check import SAMPLE_SIZE
 from cloudctl.controllers.retirement.condition import FAILED, QUEUED
+from cloudctl.controllers.retirement.continues import read_waits
 from cloudctl.controllers.retirement.triggers.operator import is_requested
 from cloudctl.controllers.retirement.triggers.trigger import why_not_rolled
-from cloudctl.controllers.retirement.waits import WAITS, Waits
+from cloudctl.controllers.retirement.waits import Waits
 from cloudctl.groups.unregistered import Unregistered, cluster_instances, find_unregistered
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.errors import ConfigError, Denied, UnreadableState
@@ -155,7 +156,7 @@ def _read_published(fleet: FleetView, at: Snapshot) -> _Published:
     with suppress(Denied, UnreadableState):
         status = fleet.given.state.read(STATUS)
     with suppress(Denied, UnreadableState):
-        waits = fleet.given.state.read(WAITS) or waits
+        waits = read_waits(fleet.given.state.read)[0]
     status = status if status and status.is_fresh(at.now) else None
     notes = {each.node: each.reason for each in status.retiring} if status else {}
     return _Published(status, notes, waits.in_force(at.config.retirement))

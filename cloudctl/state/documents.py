@@ -162,7 +162,8 @@ class Documents:
 
 def clipped(text: str, size: int) -> str:
     """At most `size` bytes of JSON, so that a document's size has a bound."""
-    text = "".join(each if each.isprintable() else " " for each in text[: size + 1])
+    if not (text := text[: size + 1]).isprintable():
+        text = "".join(each if each.isprintable() else " " for each in text)
     if _json_size(text) <= size:
         return text
     ends = range(1, min(size, len(text)) - 3)

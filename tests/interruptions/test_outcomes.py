@@ -25,6 +25,7 @@ def test_a_clean_drain_is_told_once_even_by_two_leaders(world, node):
     world.run_for(150, step=50)
     assert world.outcomes() == {}
     assert world.history() == ["interruption", "interruption-drained"]
+    assert world.entries("interruption-drained")[0]["workloads"] == {"default/ReplicaSet/owner": 1}
 
 
 @pytest.mark.parametrize("is_deleted", [False, True], ids=["at the next look", "when the Node goes"])

@@ -109,7 +109,17 @@ def test_the_history_keeps_at_least_the_last_thousand_of_the_largest_entries(rig
     for number in range(2600):
         node = Node(f"{number:0253}", "u" * 36)
         leader.given.history.add(
-            node, "i-0123456789abcdef0", "retirement-cancelled", '"\u20ac' * 900, "terminated", "\\" * 900
+            node,
+            "i-0123456789abcdef0",
+            "retirement-cancelled",
+            '"\u20ac' * 900,
+            "terminated",
+            "\\" * 900,
+            pool="p" * 900,
+            cause="c" * 900,
+            by="b" * 900,
+            forced=True,
+            moved=["w" * 900, "v" * 900],
         )
         if number % 1300 == 1299:
             leader.publish()

@@ -1,10 +1,12 @@
 """Tells how each interruption has ended, once: in the history, an Event and a metric."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from prometheus_client import Counter
 
 from cloudctl.controllers.interruptions.record import DrainOutcome, InterruptionRecord
+from cloudctl.drain.progress import DrainProgress
 from cloudctl.drain.steps import DrainStep
 from cloudctl.kube.events import Reporter
 from cloudctl.model.node import Node
@@ -16,9 +18,14 @@ PODS_NAMED = 20
 class DrainReport(NamedTuple):
     outcome: DrainOutcome
     text: str
+    moved: Collection[str] = ()  # the owner of each pod that the drain removed
 
 
-def report_of(step: DrainStep, end: str) -> DrainReport:
+def report_of(step: DrainStep, progress: DrainProgress, end: str) -> DrainReport:
+    return _outcome(step, end)._replace(moved=tuple(progress.moved.values()))
+
+
+def _outcome(step: DrainStep, end: str) -> DrainReport:
     """`end` says what has ended a drain that still waits. The pods come last, since a text may be cut."""
     if step.is_drained:
         return DrainReport("drained", "drained")
@@ -63,6 +70,8 @@ class Outcomes:
         if cordoned_at is not None:
             self._told[node.uid] = cordoned_at, report.outcome
             kind = record.lead(record.cordoned_at).kind
-            self._history.add(node, instance_id, f"interruption-{report.outcome}", report.text, kind)
+            self._history.add(
+                node, instance_id, f"interruption-{report.outcome}", report.text, kind, moved=report.moved
+            )
             self._counter.labels(report.outcome).inc()
         return report.outcome

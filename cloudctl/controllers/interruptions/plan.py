@@ -129,7 +129,7 @@ def report_on_deleted(
         return None
     if facts.progress.pods is None:
         return DrainReport("incomplete", "the Node was deleted before its pods could be listed")
-    return report_of(_step_of(facts, policy, now), "the Node was deleted")
+    return report_of(_step_of(facts, policy, now), facts.progress, "the Node was deleted")
 
 
 def _why_spared(
@@ -190,7 +190,7 @@ def _plan_hold(
         cordon=not (policy.is_taken or facts.is_under_way or EXCLUSION_LABEL in node.labels),
         policy=policy,
         pods_to_move=(*step.evict, *step.delete),
-        report=report_of(step, end) if has_outcome and not record.outcome else None,
+        report=report_of(step, facts.progress, end) if has_outcome and not record.outcome else None,
         lets_go=dict.fromkeys(
             record.waiting_hooks(settings) if step.is_drained else (), "the Node is drained"
         ),

@@ -116,6 +116,7 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         return KeyPlan(progress=progress.stalled("retirement was switched off", at.now), holder=holder)
 
     def apply(self, plans: Mapping[str, KeyPlan], at: Snapshot) -> dict[str, Outcome]:
+        self._waits.save_given_up()
         for planned in plans.values():
             if planned.deleted and (operation := planned.deleted.operation):
                 runs_on = planned.deleted.node.uid in planned.running_on

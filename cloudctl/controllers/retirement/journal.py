@@ -1,5 +1,8 @@
 """Tells of what was done: in Events, in the history and in the metrics."""
 
+from collections.abc import Collection
+
+from cloudctl.controllers.retirement.asker import Asker, asker_of, canceller_of
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
 from cloudctl.controllers.retirement.notes import TO_FORCE
@@ -7,6 +10,7 @@ from cloudctl.controllers.retirement.operation import Operation
 from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitPlan
 from cloudctl.controllers.retirement.progress import Progress
 from cloudctl.controllers.retirement.step import FAIL, FINISH, WITHDRAW, Action, Step
+from cloudctl.controllers.retirement.triggers.operator import is_forced
 from cloudctl.controllers.retirement.triggers.unfinished import FAILED_REPLACEMENT
 from cloudctl.controllers.retirement.waits import Wait
 from cloudctl.kube.events import Reporter
@@ -19,6 +23,11 @@ _RUNS_ON = "the Node was deleted before its instance was terminated, so the inst
 def _cause(operation: Operation | None) -> str:
     """A kubelet can put any JSON there."""
     return operation.cause if operation and isinstance(operation.cause, str) else ""
+
+
+def _untold(progress: Progress) -> Collection[str]:
+    """What a drain moved goes into one entry: that of the terminate call, if it came to one."""
+    return () if progress.operation and progress.operation.was_called else progress.moved.values()
 
 
 class Journal:
@@ -60,7 +69,13 @@ class Journal:
         reason = _RUNS_ON if runs_on else "the Node is gone"
         self._reporter.say(node, action.event, f"{operation.instance_id}: {reason}", warning=runs_on)
         self._history.add(
-            node, operation.instance_id, action.history, reason, pool=deleted.pool, cause=_cause(operation)
+            node,
+            operation.instance_id,
+            action.history,
+            reason,
+            pool=deleted.pool,
+            cause=_cause(operation),
+            moved=_untold(deleted),
         )
         self._count(operation, action, now)
 
@@ -98,16 +113,34 @@ class Journal:
         self._reporter.say(it.node, "LifecycleHookCompleted", f"{it.instance_id}: {why}")
         self._add(it, "hook-completed", why)
 
+    def continued(self, wait: Wait, asker: Asker) -> None:
+        node, why = Node(wait.node, wait.uid), asker.did("said to go on without waiting for its replacement")
+        self._reporter.say(node, "RetirementContinued", why, occasion=str(wait.since))
+        self._add_of_wait(wait, "retirement-continued", why, asker.by)
+
     def _add(
         self, it: Retirement, action: str, reason: str, saved: Operation | None = None, state_reason: str = ""
     ) -> None:
-        pool = it.progress.pool or (it.wait.pool if it.wait else str(it.pool or ""))
-        cause = _cause(saved or it.operation or it.progress.operation) or (it.wait.cause if it.wait else "")
-        self._history.add(it.node, it.instance_id, action, reason, "", state_reason, pool=pool, cause=cause)
+        node = it.node
+        ends_drain = action in ("terminate", FINISH.history, FAIL.history, WITHDRAW.history)
+        asker = canceller_of(node, it.at.now) or Asker() if action == WITHDRAW.history else asker_of(node)
+        self._history.add(
+            node,
+            it.instance_id,
+            action,
+            reason,
+            state_reason=state_reason,
+            pool=it.progress.pool or (it.wait.pool if it.wait else str(it.pool or "")),
+            cause=_cause(saved or it.operation or it.progress.operation)
+            or (it.wait.cause if it.wait else ""),
+            by=asker.by,
+            forced=is_forced(node),
+            moved=_untold(it.progress) if ends_drain else (),
+        )
 
-    def _add_of_wait(self, wait: Wait, action: str, reason: str) -> None:
+    def _add_of_wait(self, wait: Wait, action: str, reason: str, by: str = "") -> None:
         node = Node(wait.node, wait.uid)
-        self._history.add(node, wait.instance_id, action, reason, pool=wait.pool, cause=wait.cause)
+        self._history.add(node, wait.instance_id, action, reason, pool=wait.pool, cause=wait.cause, by=by)
 
     def _count(self, operation: Operation, action: Action, now: float) -> None:
         self._metrics.ended.labels(action.outcome).inc()

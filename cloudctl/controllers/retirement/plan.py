@@ -26,7 +26,7 @@ def plan(it: Retirement) -> Step:
     if isinstance(it.answer, Unknown):
         is_withdrawn = trigger is None and idle.can_withdraw_unread(it)
         return (
-            replace(idle.WITHDRAWN, is_asked_for=False)
+            replace(idle.withdrawal(it), is_asked_for=False)
             if is_withdrawn
             else no_answer(it.node, it.answer.error)
         )

@@ -28,6 +28,7 @@ class Progress:
     node: Node
     operation: Operation | None = None  # kept so that it can be reported if the Node is deleted
     pool: str = ""  # likewise, and since a terminated instance loses the tag of its group
+    moved: Mapping[str, str] = field(default_factory=dict)  # as in `DrainProgress`, which ends sooner
     failures: int = 0
     retry_at: float = 0.0  # on the monotonic clock
     # EC2 has said "terminated", which is final whatever a lagging read says later.
@@ -51,12 +52,16 @@ class Progress:
         return replace(
             start.stalled(step.stalled_by, now),
             operation=operation,
+            # The history has them since the terminate call, and the operation may be forgotten here.
+            moved={} if self.operation and self.operation.was_called else self.moved,
             seen_terminated=self.seen_terminated or step.is_gone,
         )
 
     def after(self, done: Step, monotonic: float) -> "Progress":
         has_ended = done.action is not None and done.action.outcome
         progress = replace(self, operation=None if has_ended else done.save or self.operation)
+        if has_ended:
+            progress = replace(progress, moved={})
         if done.action is COMPLETE_HOOKS:
             return replace(progress, completed_hooks=True)
         if done.action is FAIL:

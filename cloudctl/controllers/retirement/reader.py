@@ -91,7 +91,8 @@ class RetirementReader:
         for key in keys:
             node = self._nodes.get(key)
             if key in progress and (node is None or node.uid != progress[key].node.uid):
-                deleted[key] = progress.pop(key)
+                last = progress.pop(key)
+                deleted[key] = replace(last, moved={**last.moved, **self._drainer.moved(last.node)})
             if node is None:
                 resting[key] = RestingNode(None)
             elif isinstance(named := at.scope.instance_of(node), Skip):
@@ -152,7 +153,10 @@ class RetirementReader:
         at: Snapshot,
     ) -> Iterator[DueNode]:
         def bare(node: Node, instance_id: str, answer: Answer) -> Retirement:
-            return Retirement(at, node, instance_id, answer, known.get(node.name) or Progress(node))
+            progress = known.get(node.name) or Progress(node)
+            if moved := progress.may_drain and self._drainer.moved(node):
+                progress = replace(progress, moved={**progress.moved, **moved})
+            return Retirement(at, node, instance_id, answer, progress)
 
         named: list[tuple[Node, ProviderId]] = []
         for node, provider_id in at.scope.covered(nodes):

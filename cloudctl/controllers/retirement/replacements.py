@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable
 
+from cloudctl.controllers.retirement.continues import GivenUp, continued, read_waits
 from cloudctl.controllers.retirement.waits import WAITS, Waits
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.state.store import StateStore
 
 
 class Replacements:
-    """`retire --continue` edits what is stored, so that is read afresh for each batch.
+    """`retire --continue` changes what is in force, so that is read afresh for each batch.
 
     A wait is never kept in memory alone. It would end with its leader, whose own pod a roll evicts.
     """
@@ -19,17 +20,25 @@ class Replacements:
         self._gate = gate
         self._lock = threading.Lock()
         self._last: Waits | None = None
+        self._given_up: GivenUp = ()
 
     def read(self) -> Waits:
         """Raises UnreadableState or an ApiError."""
         # Waits that cannot be read are forgotten, so that each counts as new and is woken once they can.
         stored = None
         try:
-            stored = self._store.read(WAITS) or Waits()
+            stored, self._given_up = read_waits(self._store.read)
         finally:
             with self._lock:
                 self._last = stored
         return stored
+
+    def save_given_up(self) -> GivenUp:
+        """Those of the last read, which it returns. Raises as `change` does."""
+        if given_up := self._given_up:
+            self.change(lambda waits: continued(waits, given_up))
+            self._given_up = ()
+        return given_up
 
     def are_known(self) -> bool:
         """Whether the last read succeeded."""

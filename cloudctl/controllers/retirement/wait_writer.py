@@ -154,6 +154,12 @@ class WaitWriter:
             with suppress(ApiError, UnreadableState):
                 self._change(without_it)
 
+    def save_given_up(self) -> None:
+        """Each read takes the requests into account, so nothing waits for this."""
+        with suppress(ApiError, UnreadableState, WriteRefused):
+            for wait, asker in self._replacements.save_given_up():
+                self._journal.continued(wait, asker)
+
     def apply(self, planned: WaitPlan) -> None:
         wait, stop = planned.wait, planned.stop
         if stop and stop.asked is not None:

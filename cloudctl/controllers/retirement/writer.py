@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from cloudctl.controllers.retirement.asker import has_overtaken_cancel
 from cloudctl.controllers.retirement.autoscaler import shield_edits
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.journal import Journal
@@ -31,7 +32,7 @@ from cloudctl.kube.events import Reporter
 from cloudctl.kube.node_cache import NodeCache
 from cloudctl.kube.nodes import NodeApi
 from cloudctl.model.errors import ApiError, Conflict, Denied, Invalid, NotFound, Unavailable, WriteRefused
-from cloudctl.model.node import RETIREMENT_ANNOTATION, Node
+from cloudctl.model.node import REQUEST_ANNOTATION, RETIREMENT_ANNOTATION, Node
 from cloudctl.model.pod import Pod
 
 OWNER = "retirement"  # of its drains
@@ -171,6 +172,9 @@ class RetirementWriter:
         elif action and action.erases_record and RETIREMENT_ANNOTATION in node.annotations:
             annotations[RETIREMENT_ANNOTATION] = None
 
+        is_request_over = action is WITHDRAW and not is_requested(node)
+        if REQUEST_ANNOTATION in node.annotations and (is_request_over or has_overtaken_cancel(node)):
+            annotations[REQUEST_ANNOTATION] = None
         if action is BEGIN_SURGE:
             annotations |= shield_edits(node, True)
 

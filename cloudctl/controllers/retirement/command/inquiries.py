@@ -3,8 +3,11 @@
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
+from cloudctl.controllers.retirement.asker import Asker
+from cloudctl.controllers.retirement.continues import CONTINUES, ContinueRequest, ContinueRequests, read_waits
 from cloudctl.controllers.retirement.step import FINISH
-from cloudctl.controllers.retirement.waits import WAITS, Wait, Waits
+from cloudctl.controllers.retirement.waits import WAITS, Wait
+from cloudctl.kube.access import own_username
 from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import ApiError, CloudctlError, Denied, UnreadableState
 from cloudctl.model.node import Node
@@ -104,26 +107,33 @@ def waits_reader(transport: Transport, name: str | None, namespace: str | None) 
             errors.append(str(error))
     if errors and not readable:
         raise CloudctlError(f"--wait needs the state to tell when a Node is replaced, and {errors[0]}")
-    return lambda: [wait for each in readable for wait in (each.read(WAITS) or Waits()).waits]
+    return lambda: [wait for each in readable for wait in read_waits(each.read)[0].waits]
 
 
-def stop_waiting(documents: Documents, names: Collection[str], dry_run: bool) -> list[Wait]:
+def who_asks(transport: Transport, reason: str) -> Asker:
+    with suppress(ApiError):  # a name is not worth failing for
+        return Asker(own_username(transport), reason).bounded()
+    return Asker("", reason)
+
+
+def stop_waiting(documents: Documents, names: Collection[str], asker: Asker, dry_run: bool) -> list[Wait]:
     """Frees the slots that wait to have these Nodes replaced, or all if there are no names."""
-    waits = [each for each in (documents.read(WAITS) or Waits()).waits if not names or each.node in names]
+    current, unsaved = read_waits(documents.read)
+    waits = [each for each in current.waits if not names or each.node in names]
     if unknown := set(names).difference(each.node for each in waits):
         raise CloudctlError(
             f"no slot waits for a replacement of {min(unknown)}. `cloudctl status` lists those that do"
         )
+    new = ContinueRequest({each.uid: each.since for each in waits}, *asker)
+    needed = [*(wait for wait, _ in unsaved), *current.waits]
 
-    def change(stored: Waits | None) -> Waits:
-        # A surge must stay on record, since a cancel would have to take its instance out of Standby.
-        changed = (stored or Waits()).without([each.uid for each in waits if not each.is_surge])
-        for each in waits:
-            changed = changed.edited(each.uid, is_continued=True)
-        return changed
+    def change(stored: ContinueRequests | None) -> ContinueRequests:
+        earlier = stored.requests if stored else ()
+        kept = (each for each in earlier if any(map(each.gives_up, needed)))
+        return ContinueRequests(requests=(*kept, new))
 
     if waits and not dry_run:
-        documents.update(WAITS, change, open_gate)
+        documents.update(CONTINUES, change, open_gate)
     return waits
 
 

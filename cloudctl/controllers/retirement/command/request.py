@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 
+from cloudctl.controllers.retirement.asker import Asker, asker_of
 from cloudctl.controllers.retirement.condition import FAILED, TERMINATED, TERMINATING
-from cloudctl.controllers.retirement.operation import is_half_retired
+from cloudctl.controllers.retirement.operation import has_traces, is_half_retired
 from cloudctl.controllers.retirement.refusals import why_left_to_another
 from cloudctl.controllers.retirement.triggers.operator import FORCE, is_forced, is_requested
 from cloudctl.controllers.retirement.waits import Wait
@@ -49,19 +50,21 @@ def why_not_retirable(node: Node) -> str | None:
     return why and f"{node.name} cannot be retired: {why}"
 
 
-def make_request(nodes: NodeApi, node: Node, force: bool) -> str:
+def make_request(nodes: NodeApi, node: Node, force: bool, asker: Asker) -> str:
     if node.retiring and node.retiring.kind == "stopped":
         force |= is_forced(node)
         _withdraw_and_wait(nodes, node, Clock())
     elif is_requested(node) and (is_forced(node) or not force):
-        return f"{node.name}: retirement was requested already"
-    nodes.set_labels(node, {RETIRE_LABEL: FORCE if force else "true"})
+        kept = ", so this reason is not recorded" if asker.reason else ""
+        return f"{node.name}: retirement was requested already{kept}"
+    asker = asker._replace(reason=asker.reason or asker_of(node).reason)
+    nodes.set_request(node, FORCE if force else "true", asker.dumps())
     return f"{node.name}: retirement requested"
 
 
 def _withdraw_and_wait(nodes: NodeApi, node: Node, clock: Clock) -> None:
     """A stopped roll goes on only for a new request, so the daemon must see the old one end."""
-    nodes.set_labels(node, {RETIRE_LABEL: None})
+    nodes.set_request(node, None, None)
     until = clock.monotonic() + ANSWER_TIME
     with suppress(ApiError):
         while clock.monotonic() < until and (now := nodes.get(node.name)) and now.retiring:
@@ -278,13 +281,16 @@ class Requests:
                 f"{who} not {what} after {format_duration(patience)}; the request stands{cause}"
             )
 
-    def cancel(self, patience: float | None) -> Iterator[str]:
-        """With no `patience` it waits `ANSWER_TIME`. Silence is then an error only if a cordon is left."""
+    def cancel(self, patience: float | None, note: str | None = None) -> Iterator[str]:
+        """With no `patience` it waits `ANSWER_TIME`. Silence is then an error only if a cordon is left.
+
+        `note` says who cancels. The daemon takes it off with the rest of a retirement's traces.
+        """
         # Those that are only queued go first, or one would take the slot of a Node that has just given it up.
         for node in sorted(self._nodes, key=lambda node: RETIREMENT_ANNOTATION in node.annotations):
             if RETIRE_LABEL in node.labels:
                 with suppress(NotFound):
-                    self._api.set_labels(node, {RETIRE_LABEL: None})
+                    self._api.set_request(node, None, note if has_traces(node) else None)
         followers = [_Cancelling(node, self._progress_of(node)) for node in self._nodes]
         left = yield from self._follow(followers, patience or ANSWER_TIME, stops_at_failure=False)
         if not left:

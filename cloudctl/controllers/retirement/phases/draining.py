@@ -2,6 +2,7 @@
 
 import math
 
+from cloudctl.controllers.retirement.asker import asker_of
 from cloudctl.controllers.retirement.blockers import Reach, first_block, quorum
 from cloudctl.controllers.retirement.condition import DRAINING, shows, terminating
 from cloudctl.controllers.retirement.facts import Retirement
@@ -49,8 +50,9 @@ def plan(it: Retirement, trigger: Trigger | None) -> Step | None:
     if not drain.is_drained:
         # The list comes within moments, so it is worth no write.
         is_brief = drain.is_reading and not it.drain.error and shows(it.node, DRAINING)
+        is_named = trigger.by_operator and any(asker_of(it.node))  # `status` shows this reason
         return Step(
-            f"waiting for {drain.waits_for}",
+            f"waiting for {drain.waits_for}{f'; {trigger.why}' if is_named else ''}",
             it.node.retiring if is_brief else condition(trigger, deadline, drain.waits_for),
             EVICT if drain.evict else None,
             policy=policy,

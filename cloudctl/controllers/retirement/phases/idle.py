@@ -1,5 +1,6 @@
 """No trigger is due. What is left of a retirement is undone."""
 
+from cloudctl.controllers.retirement.asker import canceller_of
 from cloudctl.controllers.retirement.condition import TERMINATED, TERMINATING, shows
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.operation import has_traces
@@ -7,7 +8,11 @@ from cloudctl.controllers.retirement.step import WITHDRAW, Step
 from cloudctl.controllers.retirement.triggers import earliest, may_retire_unasked
 from cloudctl.controllers.retirement.triggers.trigger import Trigger
 
-WITHDRAWN = Step("nothing asks for the retirement any more", None, WITHDRAW)
+
+def withdrawal(it: Retirement) -> Step:
+    canceller = canceller_of(it.node, it.at.now)
+    why = canceller.did("cancelled it") if canceller else "nothing asks for the retirement any more"
+    return Step(why, None, WITHDRAW)
 
 
 def plan(it: Retirement, trigger: Trigger | None) -> Step | None:
@@ -16,7 +21,7 @@ def plan(it: Retirement, trigger: Trigger | None) -> Step | None:
     if trigger:
         return None
     if has_traces(it.node):
-        return WITHDRAWN
+        return withdrawal(it)
     if (coming := earliest(it.triggers)) and may_retire_unasked(it.node, it.instance):
         return Step(coming.forecast, None, waits_unseen=True)
     return Step("nothing asks for the Node's retirement", it.node.retiring)

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 
+from cloudctl.controllers.retirement.asker import asker_of
 from cloudctl.controllers.retirement.triggers.trigger import Signs, Trigger
 from cloudctl.model.node import RETIRE_LABEL, Node
 
 # The label's value for `retire --force`. Kubelets cannot set the label, so they cannot force anything.
 FORCE = "force"
+OPERATOR = "operator"
 
 
 def find(signs: Signs) -> Iterator[Trigger]:
@@ -16,8 +18,8 @@ def find(signs: Signs) -> Iterator[Trigger]:
         # Retiring a Node that is not Ready takes no capacity away, and is how an operator ends an outage.
         heeds_breakers = signs.node.is_ready and not forced
         yield Trigger(
-            "an operator asked",
-            "operator",
+            asker_of(signs.node).did("asked with --force" if forced else "asked"),
+            OPERATOR,
             can_wait_until=-math.inf if forced else math.inf,
             heeds_cluster_breaker=heeds_breakers,
             heeds_pool_breaker=heeds_breakers,

@@ -83,6 +83,7 @@ def values_schema() -> Schema:
     optional = {
         "config": json_schema(),
         "imagePullSecrets": {"type": "array", "items": section("name", name=TEXT)},
+        "notifications": section(existingSecret=matching("[-a-z0-9.]*")),
         "nodeRoleLabel": TEXT,
         "nodeSelector": TEXT_MAP,
         "affinity": section(nodeAffinity=OBJECT, podAffinity=OBJECT, podAntiAffinity=OBJECT),

@@ -11,6 +11,11 @@ config: {}
 # Decide and log, but write nothing. The account then gets only read rights.
 dryRun: false
 
+notifications:
+  # A Secret of yours that holds webhooks' URLs. Each key is mounted as /etc/cloudctl/secrets/KEY, for a
+  # urlFile in config.notifications.webhooks.
+  existingSecret: ""
+
 image:
   # No image is published. Build one from the Dockerfile, push it, and name it here.
   repository: localhost/cloudctl

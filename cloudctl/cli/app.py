@@ -12,6 +12,7 @@ from cloudctl.cli.fleet import fleet
 from cloudctl.cli.history import history
 from cloudctl.cli.iam_policy import iam_policy
 from cloudctl.cli.import_ import import_
+from cloudctl.cli.notify import notify
 from cloudctl.cli.pause import pause, resume
 from cloudctl.cli.plan import plan
 from cloudctl.cli.queue_template import queue_template
@@ -36,6 +37,7 @@ app.command(context_settings=_OPEN_ENDED)(run)
 for command in (status, pause, resume, history, check, plan, explain, fleet, coverage, iam_policy, retire):
     app.command()(command)
 app.command("import", context_settings=_OPEN_ENDED)(import_)
+app.command()(notify)
 app.command()(table)
 app.command()(schema)
 app.command()(queue_template)

@@ -1,6 +1,7 @@
 """How a mistake in the settings is described, whether it is in a file or in a flag."""
 
 import difflib
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,6 +14,7 @@ _MAX_SHOWN_PROBLEMS = 30
 _MAX_SHOWN_LENGTH = 80
 # Comparing two words can take the cube of their length. Long names share their start, so the end is kept.
 _MAX_COMPARED_LENGTH = 32
+_URL = re.compile(r"[\w.:/-]*\w\.[A-Za-z]+/[^\s']*|\w+://[^\s']*")
 
 
 class Place(NamedTuple):
@@ -46,7 +48,9 @@ class ConfigProblem:
 
     def __str__(self) -> str:
         text = f"{self.text}. {self.find_fix()}" if self.find_fix else self.text
-        return ": ".join(part for part in (str(self.place), dotted(self.path), text) if part)
+        said = ": ".join(part for part in (str(self.place), dotted(self.path), text) if part)
+        # A webhook's URL is a secret even where it is put by mistake, and this reaches the log.
+        return _URL.sub("(a URL)", said) if self.path[:1] == ("notifications",) else said
 
 
 def refusal(problems: Iterable[ConfigProblem], is_partial: bool = False) -> ConfigError:

@@ -11,6 +11,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from cloudctl.config import values
+from cloudctl.config.notifications import NotificationsConfig
 from cloudctl.config.problems import ConfigProblem
 from cloudctl.config.section import MINUTE, Section
 from cloudctl.config.tables import Tables, table_problems
@@ -195,6 +196,9 @@ class Config(Section):
     unregistered: UnregisteredConfig = Field(
         default_factory=UnregisteredConfig, description="Instances that have the cluster's tag and no Node."
     )
+    notifications: NotificationsConfig = Field(
+        default_factory=NotificationsConfig, description="Messages to chat and to other programs."
+    )
     leader_election: LeaderElectionConfig = Field(
         default_factory=LeaderElectionConfig, description="Which of several processes acts."
     )
@@ -230,6 +234,8 @@ class Config(Section):
     def _doubts(self) -> Iterator[ConfigProblem]:
         if self.cluster_name or self.cluster_name_from_instance:
             return
+        if self.notifications.webhooks:
+            yield ConfigProblem(("notifications",), "the messages cannot name the cluster. Set clusterName")
         for name, section in self._taggers().items():
             for path in section.rule_set.paths_using("cluster"):
                 yield ConfigProblem((name, *path), "{cluster} yields nothing. Set clusterName")

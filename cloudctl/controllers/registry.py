@@ -13,6 +13,7 @@ from cloudctl.controllers.unregistered.spec import UNREGISTERED
 from cloudctl.controllers.unserved import Demands
 from cloudctl.controllers.volume_tagging.spec import VOLUME_TAGGING
 from cloudctl.model.node import Node
+from cloudctl.model.problem import Problem
 from cloudctl.model.scope import Scope
 
 CONTROLLERS = [TAGGING, VOLUME_TAGGING, LIFECYCLE, INITIALIZATION, RETIREMENT, INTERRUPTIONS, UNREGISTERED]
@@ -22,7 +23,7 @@ def enabled_controllers(config: Config) -> list[Spec]:
     return [spec for spec in CONTROLLERS if spec.is_enabled(config)]
 
 
-def unanswered_requests(config: Config, scope: Scope, ours: Sequence[Node], now: float) -> list[str]:
+def unanswered_requests(config: Config, scope: Scope, ours: Sequence[Node], now: float) -> list[Problem]:
     """What these Nodes ask in vain of controllers that are off, or whose own selector leaves them out."""
     return [
         said

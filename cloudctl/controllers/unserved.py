@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from cloudctl.model.added import read_json_object
 from cloudctl.model.node import Node
+from cloudctl.model.problem import Problem, ProblemKind
 
 # An installation that lets its own deadline pass by this much is taken to be gone.
 OVERDUE_AFTER = 3600.0
@@ -30,15 +31,18 @@ class Demands(NamedTuple):
     while_off: str
     advice: str
 
-    def unserved(self, nodes: Iterable[Node], why: str, installation: str, now: float) -> list[str]:
-        """A sentence for those that nobody has taken up, and one for each installation that has left some."""
+    def unserved(self, nodes: Iterable[Node], why: str, installation: str, now: float) -> list[Problem]:
+        """A problem for those that nobody has taken up, and one for each installation that has left some."""
         left: dict[str, list[str]] = {}
         for node in nodes:
             if demand := self.on(node):
                 other = "" if demand.by == installation else demand.by
                 if not other or now > demand.until + OVERDUE_AFTER:
                     left.setdefault(other, []).append(node.name)
-        return [self._sentence(names, why, other) for other, names in sorted(left.items())]
+        return [
+            Problem(ProblemKind.UNANSWERED, self._sentence(names, why, other), f"{self.of_one}/{other[:63]}")
+            for other, names in sorted(left.items())
+        ]
 
     def _sentence(self, names: list[str], why: str, other: str) -> str:
         more = f"and {len(names) - 1:,} more {self.of_many}" if names[1:] else self.of_one

@@ -24,6 +24,7 @@ from cloudctl.model.errors import CloudctlError
 from cloudctl.model.instance import Missing, Unknown
 from cloudctl.model.node import Node
 from cloudctl.model.tag_rules import LEGACY_CLUSTER_TAG, clusters_named
+from cloudctl.notifications.outbox import Outboxes
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.gate import CLOSED, Gates, WriteGate, closed_gate
 from cloudctl.runtime.rate_limit import RateLimiter
@@ -44,6 +45,7 @@ class Connections:
         self.aws = AwsSession(config.aws, metrics, clock)
         self.live = LiveConfig(config, self.aws.region, clock, transport.server_now)
         self.history = History(self.live)  # its unsaved entries outlive a term
+        self.outboxes = Outboxes(clock, metrics.notifications)
 
     @classmethod
     def open(cls, config: Config, cluster: ClusterRef, metrics: Metrics | None = None) -> "Connections":

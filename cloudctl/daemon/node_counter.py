@@ -8,6 +8,7 @@ from prometheus_client import Gauge
 
 from cloudctl.controllers.registry import asking_in_vain, enabled_controllers, unanswered_requests
 from cloudctl.model.node import IGNORE_ANNOTATION, Node
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.model.provider_id import Skip
 from cloudctl.model.scope import same_metadata
 from cloudctl.runtime.informer import Informer
@@ -36,10 +37,10 @@ class NodeCounter:
         self._counted_under: object = None  # the config
         self._next_at = -math.inf
         self._demanding: list[Node] = []
-        self._problems: list[str] = []
+        self._problems: list[Problem] = []
         informer.subscribe(self._on_change)
 
-    def problems(self, at: Snapshot) -> list[str]:
+    def problems(self, at: Snapshot) -> list[Problem]:
         """Counts again if something has changed."""
         is_outdated = self._has_changed or self._counted_under is not at.config
         if is_outdated and at.monotonic >= self._next_at and self._informer.synced.is_set():
@@ -67,10 +68,11 @@ class NodeCounter:
             self._has_changed = True
 
 
-def _none_is_ours(skipped: Mapping[str, Skip]) -> str:
+def _none_is_ours(skipped: Mapping[str, Skip]) -> Problem:
     code, number = Counter(skip.code for skip in skipped.values()).most_common(1)[0]
     name = min(name for name, skip in skipped.items() if skip.code == code)
-    return (
+    return Problem(
+        ProblemKind.NO_NODES,
         f"no Node is ours, so none is looked after. {number:,} of {len(skipped):,} are skipped like {name}: "
-        f"{skipped[name].reason}. {_FIXES.get(code, _OTHER_FIX)}"
+        f"{skipped[name].reason}. {_FIXES.get(code, _OTHER_FIX)}",
     )

@@ -22,6 +22,7 @@ from cloudctl.daemon.publisher import Leader
 from cloudctl.daemon.term import Term
 from cloudctl.kube.lease import LeaseApi
 from cloudctl.model.errors import ApiError, CloudctlError, UnreadableState, WriteRefused
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.election import Elector, LeaseTiming
 from cloudctl.runtime.logs import configure_logs
@@ -43,6 +44,8 @@ CLUSTER_NAME_BACKOFF = Backoff(first=2.0, limit=300.0)
 SHUTDOWN_LIMIT = 15.0
 # After writes are switched off, wait this long for running batches to notice and stop.
 GATE_LIMIT = 3.0
+# What waits for a webhook gets this long, once the Lease is free for the next leader.
+FLUSH_LIMIT = 3.0
 # If EC2 does not answer, the fault may be this host's alone. So after this long the leader gives up the
 # Lease.
 CUT_OFF_LIMIT = 60.0
@@ -72,8 +75,9 @@ class Daemon:
         self._identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{uuid.uuid4()}"
         # A dry run may bear a real installation's name, so it has neither a Lease nor any state.
         where = None if dry_run else installation_of(config, connections.transport.cluster)
+        self._namespace = where.namespace if where else ""
         self._store = StateStore(where and Documents(connections.transport, where))
-        self._config_problem = ""
+        self._config_problem: Problem | None = None
         self._elector = self._new_elector(where) if where and config.leader_election.enabled else None
         metrics.leader.labels(config.name).set_function(lambda: self._term is not None and self._leads())
         for spec in CONTROLLERS:
@@ -111,6 +115,7 @@ class Daemon:
         stop_electing.set()
         if self._elector and finished:
             self._elector.release()
+        self._connections.outboxes.flush(FLUSH_LIMIT)
         self.status.stop()
         if self._failure:
             raise self._failure
@@ -153,7 +158,9 @@ class Daemon:
                 return
             has_predecessor = self._elector and self._elector.has_predecessor
             took_over_at = connections.clock.monotonic() if has_predecessor else -math.inf
-            leader = Leader(self._identity, self._elector is not None, self._gate, self._problems)
+            leader = Leader(
+                self._identity, self._elector is not None, self._gate, self._problems, self._namespace
+            )
             self._term = term = Term(
                 connections,
                 account,
@@ -249,8 +256,9 @@ class Daemon:
             problems.append("the controllers are starting")
         return list(dict.fromkeys(filter(None, problems)))
 
-    def _problems(self) -> list[str]:
-        return list(filter(None, (*self._not_ready(), self._config_problem)))
+    def _problems(self) -> list[Problem]:
+        problems = [Problem(ProblemKind.NOT_READY, each) for each in self._not_ready()]
+        return [*problems, *filter(None, [self._config_problem]), *self._connections.outboxes.problems()]
 
     def _new_elector(self, where: Installation) -> Elector:
         connections = self._connections
@@ -270,15 +278,13 @@ class Daemon:
         config = reload.config
         self._connections.metrics.reload_successful.set(config is not None)
         if config is None:
-            self._config_problem = (
-                f"the config file is refused, so a restarted pod would not run: {reload.error}"
-            )
+            text = f"the config file is refused, so a restarted pod would not run: {reload.error}"
+            self._config_problem = Problem(ProblemKind.CONFIG_REFUSED, text)
             log.error("the config file is unusable; keeping the last good config", error=reload.error)
             return
         waiting = ", ".join(reload.needs_restart)
-        self._config_problem = (
-            waiting and f"these keys of the config take effect only after a restart: {waiting}"
-        )
+        text = f"these keys of the config take effect only after a restart: {waiting}"
+        self._config_problem = Problem(ProblemKind.RESTART_NEEDED, text) if waiting else None
         configure_logs(config.log.level, config.log.format)
         with self._reloading:
             before = self._connections.live.reload(config)

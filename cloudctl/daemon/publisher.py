@@ -15,7 +15,8 @@ from cloudctl.controllers.spec import Dependencies
 from cloudctl.daemon.brake import PauseBrake
 from cloudctl.daemon.node_counter import NodeCounter
 from cloudctl.model.errors import ApiError, UnreadableState, WriteRefused
-from cloudctl.model.notes import InstanceNote
+from cloudctl.model.notes import InstanceNote, Notes, RollNote
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.manager import Manager
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
@@ -43,13 +44,16 @@ DEPTH_STEP = 100
 RECHECK_PERIOD = 10.0
 TRIAL_PERIOD = 600.0
 SELDOM_WRITTEN = ("state", "history")
+# One fault can strike every Node, and must not push the other problems out of the list.
+PROBLEMS_OF_A_KIND = 10
 
 
 class Leader(NamedTuple):
     identity: str
     holds_lease: bool
     gate: WriteGate
-    problems: Callable[[], Iterable[str]]  # of the process as a whole
+    problems: Callable[[], Iterable[Problem]]  # of the process as a whole
+    namespace: str = "kube-system"  # of the state
 
 
 class Publisher:
@@ -68,6 +72,7 @@ class Publisher:
         self._config: object = None
         self._config_written_at = self._rechecked_at = self._tried_at = -math.inf
         self._node_counter = NodeCounter(given.informers.nodes, given.metrics.nodes)
+        self.notes: Notes | None = None  # of all the controllers, at the last look
 
     def run(self, stop: threading.Event) -> None:
         """Once `stop` is set, it saves what is left."""
@@ -131,8 +136,10 @@ class Publisher:
         retiring: dict[str, str] = {}
         interrupted: dict[str, str] = {}
         unregistered: list[InstanceNote] = []
-        problems = [*self._leader.problems(), *given.state.problems(), *self._node_counter.problems(at)]
-        problems += given.drainer.problems()
+        rolls: dict[str, RollNote] = {}
+        problems = list(self._leader.problems())
+        problems += (Problem(ProblemKind.STATE, each) for each in given.state.problems())
+        problems += [*self._node_counter.problems(at), *given.drainer.problems()]
         for name, loop in self._manager.loops.items():
             if loop.driver.is_enabled(at.config):
                 notes = loop.notes()
@@ -144,7 +151,10 @@ class Publisher:
                     retiring |= each.retiring
                     interrupted |= sorted(each.interrupted.items())
                     unregistered += each.unregistered
-                    problems += (f"{name}: {problem}" for problem in each.problems)
+                    rolls |= each.rolls
+                    problems += (problem._replace(controller=name) for problem in each.problems)
+        # Controllers forget their problems as they stop, which is no sign that those have ended.
+        self.notes = None if self._manager.stopping.is_set() else Notes(rolls=rolls, problems=problems)
         return Status(
             leader=self._leader.identity,
             release=__version__,
@@ -164,8 +174,16 @@ class Publisher:
                 for each in unregistered[:MAX_ENTRIES]
             ),
             unregistered_count=len(unregistered),
-            problems=tuple(clipped(each, MAX_TEXT) for each in islice(dict.fromkeys(problems), MAX_ENTRIES)),
+            problems=_listed(problems),
         )
+
+
+def _listed(problems: Iterable[Problem]) -> tuple[str, ...]:
+    by_kind: dict[tuple[str, str], dict[str, None]] = {}
+    for each in problems:
+        by_kind.setdefault((each.controller, each.kind), {})[str(each)] = None
+    texts = dict.fromkeys(text for same in by_kind.values() for text in islice(same, PROBLEMS_OF_A_KIND))
+    return tuple(clipped(each, MAX_TEXT) for each in islice(texts, MAX_ENTRIES))
 
 
 def _notes(reasons: Mapping[str, str]) -> tuple[NodeNote, ...]:

@@ -11,6 +11,7 @@ from cloudctl.config.schema import Config
 from cloudctl.controllers.registry import CONTROLLERS
 from cloudctl.daemon.brake import PauseBrake
 from cloudctl.daemon.connections import Connections
+from cloudctl.daemon.notifier import Notifier
 from cloudctl.daemon.publisher import Leader, Publisher
 from cloudctl.kube.informers import Informers
 from cloudctl.model.node import Node
@@ -58,7 +59,11 @@ class Term:
         )
         loops = [ControlLoop(each, live, given.clock, given.metrics) for each in drivers]
         self.manager = Manager(loops, informers.all(), supervisor)
-        self.publisher = leader and Publisher(leader, given, live, self.manager, self.brake)
+        self.publisher: Publisher | None = None
+        self.notifier: Notifier | None = None
+        if leader:
+            self.publisher = publisher = Publisher(leader, given, live, self.manager, self.brake)
+            self.notifier = Notifier(given, connections.outboxes, leader.namespace, lambda: publisher.notes)
         informers.nodes.subscribe(self._on_node_change)
 
     def start(self) -> None:
@@ -66,8 +71,9 @@ class Term:
         self._senders = [spawn("events", self.given.events.run) for _ in range(EVENT_SENDERS)]
         # A pause must hold until the last batch has ended, so these two outlast the manager.
         self._publishing = [spawn("pause", lambda: self.brake.run(self._work_ended, self.on_resume))]
-        if publisher := self.publisher:
-            self._publishing.append(spawn("publisher", lambda: publisher.run(self._work_ended)))
+        if self.publisher and self.notifier:
+            self._publishing.append(spawn("publisher", partial(self.publisher.run, self._work_ended)))
+            self._publishing.append(spawn("notifier", partial(self.notifier.run, self._work_ended, spawn)))
         drain = partial(self.given.drainer.run, self.manager.stopping, spawn)
         self.manager.writers.append(spawn("drainer", drain))
         self.manager.start(self.brake.has_read, self._on_synced)

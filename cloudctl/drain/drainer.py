@@ -18,6 +18,7 @@ from cloudctl.drain.steps import next_step
 from cloudctl.kube.events import EventRecorder, Reporter
 from cloudctl.kube.transport import Transport
 from cloudctl.model.node import Node
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.gate import Gates
 from cloudctl.runtime.informer import Informer
@@ -125,8 +126,9 @@ class Drainer:
         """Whether calls wait for their turn."""
         return bool(self._calls)
 
-    def problems(self) -> list[str]:
-        return [problem] if (problem := self._pods.problem) and self._drains else []
+    def problems(self) -> list[Problem]:
+        text = self._pods.problem
+        return [Problem(ProblemKind.KEEPS_FAILING, text, "pods")] if text and self._drains else []
 
     def list_again(self) -> None:
         """Takes neither watch to be current any longer."""

@@ -46,5 +46,5 @@ def node_warnings(config: Config, scope: Scope, nodes: Sequence[Node], now: floa
         who = f"{labelled[0]} and {len(labelled) - 1:,} more have" if labelled[1:] else f"{labelled[0]} has"
         detail = f"{who} {IGNORE_ANNOTATION} as a label, which does nothing. It must be an annotation"
         yield warned("Nodes", detail, f"kubectl annotate node {labelled[0]} {IGNORE_ANNOTATION}=true")
-    for detail in unanswered_requests(config, scope, list(filter(scope.covers, nodes)), now):
-        yield warned("Nodes", detail, "")
+    for problem in unanswered_requests(config, scope, list(filter(scope.covers, nodes)), now):
+        yield warned("Nodes", problem.text, "")

@@ -43,13 +43,15 @@ def with_deadlines(pools: Mapping[str, Any]) -> dict[str, Any]:
     """Given urllib3's pool class for each scheme, returns classes that obey `answer_within`."""
 
     def bounded(pool: Any) -> Any:
-        connection = type(pool.ConnectionCls.__name__, (pool.ConnectionCls,), {"response_class": _Response})
+        connection = type(
+            pool.ConnectionCls.__name__, (pool.ConnectionCls,), {"response_class": DeadlineResponse}
+        )
         return type(pool.__name__, (pool,), {"ConnectionCls": connection})
 
     return {scheme: bounded(pool) for scheme, pool in pools.items()}
 
 
-class _Response(http.client.HTTPResponse):
+class DeadlineResponse(http.client.HTTPResponse):
     def __init__(self, sock: socket.socket, *arguments: Any, **options: Any) -> None:
         super().__init__(sock, *arguments, **options)
         if (deadline := _deadline.get()) and deadline.at < math.inf:

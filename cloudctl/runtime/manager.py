@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from cloudctl.model.notes import Notes
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.controller import HasIntake, HasNotes
 from cloudctl.runtime.driver import Driver
@@ -73,10 +74,13 @@ class ControlLoop:
 
     def notes(self) -> list[Notes]:
         notes = [each.notes() for each in (*self._controllers, *self.sources) if isinstance(each, HasNotes)]
-        for errors in filter(None, (queue.lasting_errors() for queue in self.queues)):
+        for queue in self.queues:
+            if not (errors := queue.lasting_errors()):
+                continue
             key = min(errors)
             more = f" and {len(errors) - 1:,} more" if len(errors) > 1 else ""
-            notes.append(Notes(problems=[f"keeps failing for {key}{more}: {errors[key]}"]))
+            text = f"keeps failing for {key}{more}: {errors[key]}"
+            notes.append(Notes(problems=[Problem(ProblemKind.KEEPS_FAILING, text, queue.name)]))
         return notes
 
 

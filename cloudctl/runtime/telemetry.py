@@ -95,6 +95,11 @@ class Metrics:
         )
         self.paused = gauge("cloudctl_paused", "1 on a leader that is paused.")
         self.problems = gauge("cloudctl_problems", "The problems in the leader's status.")
+        self.notifications = counter(
+            "cloudctl_notifications_total", "Messages sent, tries that failed, and news dropped.", "outcome"
+        )
+        for outcome in ("sent", "failed", "dropped"):
+            self.notifications.labels(outcome)
         self.nodes = gauge("cloudctl_nodes", "Nodes that the leader looks after, or skips.", "state")
         gauge("cloudctl_build_info", "Always 1.", "version").labels(__version__).set(1)
         self.events_dropped = counter("cloudctl_events_dropped_total", "Events that could not be sent.")

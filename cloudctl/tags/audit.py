@@ -18,6 +18,7 @@ from cloudctl.aws.ec2 import MAX_FILTER_VALUES
 from cloudctl.aws.inventory import PARALLEL_READS
 from cloudctl.model.errors import ApiError
 from cloudctl.model.notes import Notes
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.model.provider_id import Skip
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.clock import Clock
@@ -197,7 +198,8 @@ class Audit(Source, HasNotes):
             self._metrics.missing_tags.set(self._queue.name, found.lacking)
         self._metrics.attempt.set(self.attempt)
         # One failed pass is tried again within seconds, so only a second is a problem.
-        problems = [f"the audit keeps failing: {found.trouble}"] if self.attempt > 1 else []
+        problem = Problem(ProblemKind.KEEPS_FAILING, f"the audit keeps failing: {found.trouble}", "audit")
+        problems = [problem] if self.attempt > 1 else []
         self._notes = Notes(problems=problems, last_audit=self._notes.last_audit if found.trouble else at.now)
 
     def notes(self) -> Notes:

@@ -140,7 +140,7 @@ def test_one_that_slips_in_before_the_cordon_stays_and_that_is_a_problem(begin, 
         assert fleet.evicted() == set()
         assert node.cordoned
         assert not other.cordoned
-        assert "pod default/db has no controller" in notes_of(leader).problems[0]
+        assert "pod default/db has no controller" in notes_of(leader).problems[0].text
         leader.run_for(90, step=30)
     cluster.request("DELETE", "/api/v1/namespaces/default/pods/db?gracePeriodSeconds=0")
     poll(leader, 2)

@@ -71,7 +71,7 @@ class World(Fleet):
         return [each["action"] for each in history_entries(self.leader.publish().documents, None) or ()]
 
     def problems(self):
-        return [each for notes in self.leader.loops["interruptions"].notes() for each in notes.problems]
+        return [str(each) for it in self.leader.loops["interruptions"].notes() for each in it.problems]
 
     def entries(self, action):
         entries = history_entries(self.leader.publish().documents, None) or ()

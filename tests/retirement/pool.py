@@ -64,7 +64,7 @@ class RolledPool:
         return self.leader.loops["retirement"].notes()[0]
 
     def problems(self):
-        return "\n".join(self.notes().problems)
+        return "\n".join(map(str, self.notes().problems))
 
     def history(self, action):
         entries = history_entries(self.leader.publish().documents, None) or ()

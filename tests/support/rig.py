@@ -67,7 +67,7 @@ class Rig:
         connections.find_cluster_name()
         self.documents = Documents(transport, Installation("kube-system", connections.config.name))
         store = StateStore(None if dry_run else self.documents)
-        leader = None if dry_run else Leader("rig", False, gate, list)
+        leader = None if dry_run else Leader("rig", False, gate, connections.outboxes.problems)
         self.term = Term(connections, account, store, leader, Supervisor(self.clock, on_death=None))
         self.given, self.live = self.term.given, connections.live
         self.nodes = self.given.informers.node_cache
@@ -127,6 +127,13 @@ class Rig:
     def publish(self):
         """Saves the status, the config and the history."""
         self.term.publisher.step()
+        return self
+
+    def notify(self):
+        """Publishes, gathers the news, and posts what is due."""
+        self.publish().term.notifier.step()
+        for outbox in self._connections.outboxes.all():
+            outbox.step()
         return self
 
     def queue_all(self, controller):

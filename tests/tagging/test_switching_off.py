@@ -13,7 +13,7 @@ def config(tagger, enabled):
 
 
 def problems(leader, tagger):
-    return [each for notes in leader.loops[tagger].notes() for each in notes.problems]
+    return [str(each) for notes in leader.loops[tagger].notes() for each in notes.problems]
 
 
 def last_audit(leader, tagger):

@@ -287,7 +287,7 @@ def test_three_in_a_row_are_counted_across_leaders(pool):
     assert pool.terminations() == 3
     assert len(pool.counted()) == 3
     (problem,) = pool.report().problems
-    assert "Auto Scaling group workers launches instances that never join" in problem
+    assert "Auto Scaling group workers launches instances that never join" in problem.text
     assert len(pool.fail_over().report().problems) == 1
 
 

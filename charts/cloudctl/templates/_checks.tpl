@@ -38,6 +38,14 @@
   {{- fail "Instances with no Node are found by the cluster's tag. Set config.clusterName." -}}
 {{- end -}}
 
+{{- if not (or (.Values.notifications | default dict).existingSecret .Values.extraVolumeMounts) -}}
+  {{- range dig "notifications" "webhooks" list (include "cloudctl.config" . | fromJson) -}}
+    {{- if hasPrefix "/etc/cloudctl/secrets/" (.urlFile | default "") -}}
+      {{- fail "A webhook's urlFile is under /etc/cloudctl/secrets, where nothing is mounted. Set notifications.existingSecret to the Secret that holds the URL." -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+
 {{- if or (lt $port 1) (gt $port 65535) -}}
   {{- fail "The probes need a fixed port, from 1 to 65535, in config.metrics.bindAddress. Write it like :10268." -}}
 {{- end -}}

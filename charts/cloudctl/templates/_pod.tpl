@@ -1,5 +1,6 @@
 {{- define "cloudctl.pod" -}}
 {{- $settings := include "cloudctl.settings" . | fromJson -}}
+{{- $secret := (.Values.notifications | default dict).existingSecret -}}
 {{- $checksum := dict "checksum/config" (include "cloudctl.restartChecksum" .) -}}
 metadata:
   labels:
@@ -98,6 +99,11 @@ spec:
         - name: config
           mountPath: /etc/cloudctl
           readOnly: true
+        {{- if $secret }}
+        - name: notifications
+          mountPath: /etc/cloudctl/secrets
+          readOnly: true
+        {{- end }}
         {{- with .Values.extraVolumeMounts }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -105,6 +111,13 @@ spec:
     - name: config
       configMap:
         name: {{ include "cloudctl.fullname" . | quote }}
+    {{- if $secret }}
+    {{- /* Nodes must be looked after even if it is missing, and `status` then says so. */}}
+    - name: notifications
+      secret:
+        secretName: {{ $secret | quote }}
+        optional: true
+    {{- end }}
     {{- with .Values.extraVolumes }}
     {{- toYaml . | nindent 4 }}
     {{- end }}

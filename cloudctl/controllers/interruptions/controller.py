@@ -25,6 +25,7 @@ from cloudctl.controllers.interruptions.writer import InterruptionWriter
 from cloudctl.controllers.spec import Dependencies
 from cloudctl.model.decision import Decision
 from cloudctl.model.notes import Notes
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.controller import Batching, Controller, HasNotes
 from cloudctl.runtime.preview import Previewable, PreviewKeys
 from cloudctl.runtime.queue import Priority, WorkQueue
@@ -85,7 +86,8 @@ class InterruptionsController(
             stuck = sorted(self._stuck.values())
         more = f" ({len(stuck) - 1:,} more instances wait likewise)" if len(stuck) > 1 else ""
         others = self._left_hooks.notes()
-        problems = [*self._completions.problems(), *(first + more for first in stuck[:1]), *others.problems]
+        waiting = [Problem(ProblemKind.HOOK, first + more, "stuck") for first in stuck[:1]]
+        problems = [*self._completions.problems(), *waiting, *others.problems]
         return Notes(interrupted={**reasons, **others.interrupted}, problems=problems)
 
     def observe(self, keys: list[str], at: Snapshot) -> Mapping[str, InterruptionFacts]:

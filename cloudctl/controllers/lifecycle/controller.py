@@ -12,7 +12,14 @@ from cloudctl.controllers.lifecycle.foreign_scan import PERIOD, ForeignNodeScan
 from cloudctl.controllers.lifecycle.memory import Confirmations, HeldNodes
 from cloudctl.controllers.lifecycle.metrics import LifecycleMetrics
 from cloudctl.controllers.lifecycle.other_deleters import EksCheck
-from cloudctl.controllers.lifecycle.plan import BatchEvidence, Evidence, NodePlan, plan_batch, plan_ready
+from cloudctl.controllers.lifecycle.plan import (
+    BatchEvidence,
+    Evidence,
+    Hold,
+    NodePlan,
+    plan_batch,
+    plan_ready,
+)
 from cloudctl.controllers.lifecycle.reader import EvidenceReader
 from cloudctl.controllers.lifecycle.settings import LifecycleConfig
 from cloudctl.kube.events import DELETING_NODE, EventRecorder
@@ -24,6 +31,7 @@ from cloudctl.model.durations import format_duration
 from cloudctl.model.errors import ApiError, Conflict, NotFound, Unavailable, UnreadableState
 from cloudctl.model.node import Node, Taint
 from cloudctl.model.notes import Notes
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.model.scope import Scope, same_metadata
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.controller import Batching, Controller, HasNotes
@@ -39,6 +47,9 @@ log = structlog.get_logger(controller="lifecycle")
 
 # However long EC2 has been failing, it is asked again this soon.
 ERROR_RETRY_LIMIT = 30.0
+
+# These guards suggest that the account or the region is wrong, or that EC2 is.
+_DOUBTS: tuple[Hold, ...] = ("wrong_account", "no_ready_nodes", "cap")
 
 
 class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasNotes):
@@ -105,9 +116,12 @@ class LifecycleController(Controller[BatchEvidence, NodePlan], Previewable, HasN
             yield Wake(node.name)
 
     def notes(self) -> Notes:
-        # These guards suggest that the account or the region is wrong, or that EC2 is.
-        doubts = self._holds.reasons("wrong_account", "no_ready_nodes", "cap").values()
-        return Notes(held=self._holds.reasons(), problems=[*sorted(set(doubts)), *self._scan.problems()])
+        doubts = [
+            Problem(ProblemKind.DELETIONS_HELD, reason, hold)
+            for hold in _DOUBTS
+            for reason in sorted(set(self._holds.reasons(hold).values()))
+        ]
+        return Notes(held=self._holds.reasons(), problems=[*doubts, *self._scan.problems()])
 
     def stop(self) -> None:
         self._holds.close()

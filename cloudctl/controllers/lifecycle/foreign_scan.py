@@ -21,6 +21,7 @@ from cloudctl.kube.node_cache import NodeCache
 from cloudctl.model.errors import ApiError, CloudctlError
 from cloudctl.model.instance import Instance, Missing, Unknown
 from cloudctl.model.node import Node
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.model.provider_id import ProviderId
 from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.runtime.threads import chunks, heartbeat
@@ -107,19 +108,22 @@ class ForeignNodeScan:
                 return "foreign"
             return "awaited" if instance_id in self._fell else "none"
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Problem]:
         with self._lock:
             foreign_ids, doubted = list(self._foreign), len(self._doubted)
         problems = []
         if names := [node.name for each in foreign_ids for node in self._nodes.claiming(each)]:
-            problems.append(f"{foreign.describe(names, self.account)}. {foreign.FIX}")
+            text = f"{foreign.describe(names, self.account)}. {foreign.FIX}"
+            problems.append(Problem(ProblemKind.FOREIGN_NODES, text))
         if doubted:
-            problems.append(
+            text = (
                 f"EC2 knows no Node's instance, though {doubted:,} are Ready. Are account {self.account} and "
                 f"region {self._aws.region} right? Check the credentials, aws.roleArn and aws.region"
             )
+            problems.append(Problem(ProblemKind.WRONG_ACCOUNT, text))
         if self._errors >= LASTING_ERRORS:
-            problems.append(f"cannot look for foreign Nodes: {self._last_error}")
+            text = f"cannot look for foreign Nodes: {self._last_error}"
+            problems.append(Problem(ProblemKind.KEEPS_FAILING, text, "foreign Nodes"))
         return problems
 
     def step(self, at: Snapshot) -> list[str]:

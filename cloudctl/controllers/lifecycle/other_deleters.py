@@ -8,6 +8,7 @@ from cloudctl.kube.transport import READ_TIMEOUT, Transport
 from cloudctl.model.errors import Denied
 from cloudctl.model.finding import Finding, failed, passed, warned
 from cloudctl.model.notes import Notes
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.controller import HasNotes
 from cloudctl.runtime.queue import WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
@@ -33,7 +34,8 @@ class EksCheck(Timer, HasNotes):
         self._is_eks = False
 
     def notes(self) -> Notes:
-        return Notes(problems=[f"{_ON_EKS.detail}. {_ON_EKS.fix}"] if self._is_eks else [])
+        problem = Problem(ProblemKind.ON_EKS, f"{_ON_EKS.detail}. {_ON_EKS.fix}")
+        return Notes(problems=[problem] if self._is_eks else [])
 
     def _read(self, at: Snapshot) -> list[str]:
         self._is_eks = is_eks(read_version(self._transport))

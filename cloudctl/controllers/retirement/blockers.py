@@ -27,6 +27,7 @@ BEFORE_A_START = (Reach.THE_CORDON, Reach.THE_START)
 class Blocker(NamedTuple):
     check: Callable[[Retirement, Trigger], str | None]
     reach: Reach
+    is_problem: bool = False  # once it has lasted. The others are meant, or are reported by themselves.
 
 
 class Block(NamedTuple):
@@ -152,14 +153,14 @@ BLOCKERS = (
     Blocker(unknown_instance, Reach.EVERY_STEP),
     Blocker(cluster_breaker, Reach.EVERY_STEP),
     Blocker(unreadable_waits, Reach.EVERY_STEP),
-    Blocker(unreadable_group, Reach.EVERY_STEP),
-    Blocker(autoscaler, Reach.EVERY_STEP),
+    Blocker(unreadable_group, Reach.EVERY_STEP, is_problem=True),
+    Blocker(autoscaler, Reach.EVERY_STEP, is_problem=True),
     Blocker(protection, Reach.THE_CORDON),
     Blocker(pool_breaker, Reach.THE_START),
-    Blocker(quorum, Reach.THE_START),
+    Blocker(quorum, Reach.THE_START, is_problem=True),
     Blocker(stopped_roll, Reach.THE_START),
-    Blocker(group, Reach.THE_START),
-    Blocker(last_read, Reach.THE_START),
+    Blocker(group, Reach.THE_START, is_problem=True),
+    Blocker(last_read, Reach.THE_START, is_problem=True),
     Blocker(window, Reach.THE_START),
     Blocker(slot, Reach.ITS_TURN),
     Blocker(stuck_roll, Reach.ITS_TURN),

@@ -20,6 +20,7 @@ from cloudctl.model.instance import Answer, Instance, Unknown
 from cloudctl.model.node import Node
 from cloudctl.model.notes import Notes
 from cloudctl.model.pool import OTHERS, Pool, labelled_pool, pool_of
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.model.provider_id import ProviderId, parse_provider_id, zone_in_region
 from cloudctl.runtime.queue import WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
@@ -150,7 +151,7 @@ class BreakerWatch(Timer):
         self._gauge = gauge
         self._lock = threading.Lock()
         self._is_stopped = False
-        self._problems: list[str] = []
+        self._problems: list[Problem] = []
 
     def _look(self, at: Snapshot) -> list[str]:
         """It wakes no key, since each Node that a breaker holds is polled."""
@@ -161,7 +162,11 @@ class BreakerWatch(Timer):
         with self._lock:
             # A look can outlast the term, or the reload that switches retirement off.
             is_on = not self._is_stopped and self._live.snapshot().config.retirement.enabled
-            self._problems = [each.problem for each in trips if is_on]
+            self._problems = [
+                Problem(ProblemKind.BREAKER_TRIPPED, each.problem, pool=str(each.pool or ""))
+                for each in trips
+                if is_on
+            ]
             self._gauge.set(len(self._problems))
 
     def on_reload(self) -> None:

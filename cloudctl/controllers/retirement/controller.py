@@ -10,7 +10,7 @@ from dataclasses import replace
 from cloudctl.controllers.retirement.batch import KeyPlan, NextStep, RetirementBatch, plan_batch
 from cloudctl.controllers.retirement.decisions import decisions_of
 from cloudctl.controllers.retirement.journal import Journal
-from cloudctl.controllers.retirement.notes import WAITING, Stage, Stages, stage_of
+from cloudctl.controllers.retirement.notes import WAITING, Stages
 from cloudctl.controllers.retirement.progress import Progress, ProgressByNode
 from cloudctl.controllers.retirement.reader import RetirementReader
 from cloudctl.controllers.retirement.slots import Slots, place_in_queue
@@ -156,7 +156,7 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         done = self._writer.take(it, step, stores_wait)
         name, progress = it.node.name, it.progress.after(done, self._clock.monotonic())
         self._progress.put(name, None if done.action is WITHDRAW else progress)
-        self._stages.show(name, stage_of(done))
+        self._stages.show_step(it, done, progress)
         if done.begins or not progress.may_drain:
             self._drainer.stop(name, OWNER)
         if done.action and done.action.frees_slot:
@@ -178,7 +178,7 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         if (progress := self._progress.get(key)) and not isinstance(error, Conflict):
             why = f"its next step failed: {error}"
             self._progress.put(key, progress.stalled(why, at.now))
-            self._stages.show(key, Stage(progress.operation.step if progress.operation else WAITING, why))
+            self._stages.show_error(key, progress.operation.step if progress.operation else WAITING, why)
 
     def describe(self, key: str, plan: KeyPlan, at: Snapshot) -> list[Decision]:
         return decisions_of(key, plan)

@@ -2,17 +2,22 @@
 
 import threading
 from collections import Counter
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import NamedTuple
 
 from cloudctl.controllers.retirement.batch import KeyPlan
-from cloudctl.controllers.retirement.condition import FAILED, REPLACING
+from cloudctl.controllers.retirement.condition import FAILED, REPLACING, TERMINATED, TERMINATING
+from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.metrics import PHASES, RetirementMetrics
+from cloudctl.controllers.retirement.progress import Progress
 from cloudctl.controllers.retirement.slots import Slots
 from cloudctl.controllers.retirement.step import Step
 from cloudctl.controllers.retirement.triggers.trigger import AGE
+from cloudctl.model.durations import format_duration
 from cloudctl.model.node import RETIREMENT_ANNOTATION
-from cloudctl.model.notes import Notes
+from cloudctl.model.notes import Notes, RollNote
+from cloudctl.model.problem import Problem, ProblemKind
 
 # These stages have no condition on the Node.
 WAITING, STOPPED = "Waiting", "Stopped"
@@ -22,21 +27,34 @@ TO_FORCE = "To retire the Node all the same: cloudctl retire NODE --force"
 class Stage(NamedTuple):
     name: str
     why: str
-    problem: str = ""
+    pool: str = ""
+    stall: Problem | None = None
     protected_by: str = ""
+    failure: str = ""  # of the last operation, until one gets further
     is_due: bool = True
+    is_held: bool = False
+    is_in_line: bool = False  # it waits only for a slot
+    blocked_since: float | None = None
 
 
-def stage_of(step: Step) -> Stage | None:
-    if step.condition is None:
-        name, why = WAITING, step.reason
-    else:
-        name, why = (
-            step.condition.reason,
-            step.condition.message if step.condition.reason == FAILED else step.reason,
-        )
-    is_shown = step.condition is not None or step.waits_unseen or step.error
-    return Stage(name, why, step.stopped_by, step.protected_by, step.is_asked_for) if is_shown else None
+def stage_of(it: Retirement, step: Step, progress: Progress) -> Stage | None:
+    if not (step.condition or step.waits_unseen or step.error):
+        return None
+    name, pool = step.condition.reason if step.condition else WAITING, str(it.pool or "")
+    why = step.condition.message if step.condition and name == FAILED else step.reason
+    # A new operation follows each failure within moments, and most often meets the same end.
+    is_retried = progress.last_failure and name not in (TERMINATING, TERMINATED) and step.is_asked_for
+    return Stage(
+        name,
+        why,
+        pool,
+        Problem(ProblemKind.ROLL_STALLED, step.stopped_by, "stopped", pool=pool) if step.stopped_by else None,
+        step.protected_by,
+        why if name == FAILED else f"{progress.last_failure}. It is being tried again" if is_retried else "",
+        step.is_asked_for,
+        step.is_held,
+        step.waits_for_slot,
+    )
 
 
 class Stages:
@@ -52,26 +70,44 @@ class Stages:
             metrics.phases.labels(phase).set_function(partial(self._count, phase))
         metrics.stalled.set_function(lambda: len(self._stalls()))
 
-    def show(self, name: str, stage: Stage | None) -> None:
+    def show_error(self, name: str, phase: str, why: str) -> None:
+        before = self._own.get(name, Stage(phase, why))
+        self._put(self._own, name, before._replace(name=phase, why=why))
+
+    def show_step(self, it: Retirement, step: Step, progress: Progress) -> None:
+        name, stage, now = it.node.name, stage_of(it, step, progress), it.at.now
+        # While any other retirement moves, this one may well be waiting for that.
+        if stage and step.blocked_by and not (self._slots.holders() or it.roll.under_way or it.at.pause):
+            before = self._own.get(name)
+            stage = stage._replace(blocked_since=(since := (before and before.blocked_since) or now))
+            if now > since + (limit := it.settings.replacement_timeout):
+                text = f"{name} could not begin to retire within {format_duration(limit)}: {step.blocked_by}"
+                stage = stage._replace(stall=Problem(ProblemKind.ROLL_STALLED, text, pool=stage.pool))
         self._put(self._own, name, stage)
 
     def show_plan(self, name: str, planned: KeyPlan) -> bool:
         """Returns whether the key has stopped waiting for a replacement."""
-        own = stage_of(planned.next.step) if planned.next else None
         if planned.stranded:
-            own = Stage(
-                STOPPED,
+            why = (
                 f"{planned.stranded}, and keeps its slot while it is half retired. Undo that, or uncordon it "
-                f"and remove its annotation {RETIREMENT_ANNOTATION}",
+                f"and remove its annotation {RETIREMENT_ANNOTATION}"
             )
-        self.show(name, own)
+            self._put(self._own, name, Stage(STOPPED, why))
+        elif planned.next:
+            self.show_step(planned.next.facts, planned.next.step, planned.next.facts.progress)
+        else:
+            self._put(self._own, name, None)
         # With maxAge, every Node's time is coming.
         coming = planned.coming if planned.coming and planned.coming.cause != AGE else None
         awaited = Stage(WAITING, coming.forecast, is_due=False) if coming else None
         if wait := next((each for each in planned.waits if not each.is_over), None):
             is_stranded = planned.stranded and wait.wait.standby_at is not None
             left = f"{wait.wait.instance_id} is left in Standby: {planned.stranded}" if is_stranded else ""
-            awaited = Stage(REPLACING, wait.reason, wait.problem or left)
+            text, pool = wait.problem or left, wait.wait.pool
+            stall = Problem(
+                ProblemKind.ROLL_STALLED, text, "", name, pool, f"For now {wait.reason}.", wait.evidence
+            )
+            awaited = Stage(REPLACING, wait.reason, pool, stall if text else None)
         before = self._put(self._awaited, name, awaited)
         return before is not None and before.name == REPLACING and not wait
 
@@ -83,18 +119,19 @@ class Stages:
         holders = self._slots.holders()
         with self._lock:
             own = dict(sorted(self._own.items(), key=lambda each: (each[0] not in holders, each[0])))
-        problems = [f"{name} has failed: {each.why}" for name, each in own.items() if each.name == FAILED]
-        problems += (
-            f"{name} keeps its slot, but {each.protected_by}. {TO_FORCE}"
-            for name, each in own.items()
-            if each.protected_by and name in holders
-        )
-        if self._slots.has_waiters():
-            problems += (
-                f"{name} holds others up: {each.why}" for name, each in own.items() if each.name == STOPPED
-            )
-        lines = {name: f"{each.name}: {each.why}" for name, each in self._shown().items()}
-        return Notes(retiring=lines, problems=[*problems[:5], *self._stalls()[:5]])
+        problems = []
+        for name, each in own.items():
+            about = partial(Problem, node=name, pool=each.pool)
+            if each.failure:
+                problems.append(about(ProblemKind.RETIREMENT_FAILED, f"{name} has failed: {each.failure}"))
+            if each.protected_by and name in holders:
+                text = f"{name} keeps its slot, but {each.protected_by}. {TO_FORCE}"
+                problems.append(about(ProblemKind.RETIREMENT_BLOCKED, text))
+            if each.name == STOPPED and self._slots.has_waiters():
+                problems.append(about(ProblemKind.RETIREMENT_BLOCKED, f"{name} holds others up: {each.why}"))
+        shown = self._shown()
+        lines = {name: f"{each.name}: {each.why}" for name, each in shown.items()}
+        return Notes(retiring=lines, rolls=_rolls(shown, holders), problems=[*problems, *self._stalls()])
 
     def _shown(self) -> dict[str, Stage]:
         """The list may be cut short, so whatever holds a slot comes first."""
@@ -106,9 +143,13 @@ class Stages:
         shown |= {name: each for name, each in awaited.items() if each.is_due}
         return shown | {name: each for name, each in (own | awaited).items() if name not in shown}
 
-    def _stalls(self) -> list[str]:
+    def _stalls(self) -> list[Problem]:
+        """The Nodes of a pool can all have the same."""
         with self._lock:
-            return sorted({each.problem for each in (*self._own.values(), *self._awaited.values())} - {""})
+            stalls = sorted(
+                filter(None, (each.stall for each in (*self._own.values(), *self._awaited.values())))
+            )
+        return list({each.key: each for each in reversed(stalls)}.values())[::-1]
 
     def _count(self, phase: str) -> int:
         holders = self._slots.holders()
@@ -130,3 +171,16 @@ class Stages:
             if stage:
                 stages[name] = stage
         return before
+
+
+def _rolls(shown: Mapping[str, Stage], holders: Collection[str]) -> dict[str, RollNote]:
+    rolls: dict[str, RollNote] = {}
+    for name, each in shown.items():
+        roll = rolls.get(each.pool, RollNote())
+        if name in holders or each.is_in_line or each.name == REPLACING:
+            rolls[each.pool] = roll._replace(moving=roll.moving + 1)
+        elif each.is_held:
+            if not roll.held or (each.protected_by and not roll.is_protected):
+                roll = roll._replace(node=name, why=each.why, is_protected=bool(each.protected_by))
+            rolls[each.pool] = roll._replace(held=roll.held + 1)
+    return rolls

@@ -28,6 +28,7 @@ class Progress:
     node: Node
     operation: Operation | None = None  # kept so that it can be reported if the Node is deleted
     failures: int = 0
+    last_failure: str = ""
     retry_at: float = 0.0  # on the monotonic clock
     # EC2 has said "terminated", which is final whatever a lagging read says later.
     seen_terminated: bool = False
@@ -60,7 +61,7 @@ class Progress:
             return replace(progress, completed_hooks=True)
         if done.action is FAIL:
             retry_at = monotonic + AFTER_FAILURE.delay(self.failures)
-            return replace(progress, retry_at=retry_at, failures=self.failures + 1)
+            return replace(progress, retry_at=retry_at, failures=self.failures + 1, last_failure=done.reason)
         return progress
 
 

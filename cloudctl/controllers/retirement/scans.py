@@ -14,6 +14,7 @@ from cloudctl.model.errors import ApiError, Denied, Unauthenticated
 from cloudctl.model.group import Group
 from cloudctl.model.node import Node
 from cloudctl.model.notes import Notes
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.queue import WorkQueue
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
 from cloudctl.runtime.sources import Source, Timer
@@ -24,7 +25,6 @@ log = structlog.get_logger()
 HINT_PERIOD = 1.0
 # This many in a row are a problem. IAM's refusal does not pass by itself, so that is one at once.
 FAILURES = 3
-GROUPS_NAMED = 3
 
 
 class Scan(Timer):
@@ -60,7 +60,8 @@ class Scan(Timer):
         return ()
 
     def notes(self) -> Notes:
-        return Notes(problems=[self._problem] if self._problem else [])
+        problem = Problem(ProblemKind.KEEPS_FAILING, self._problem, self._what)
+        return Notes(problems=[problem] if self._problem else [])
 
 
 class GroupScan(Scan):
@@ -123,11 +124,15 @@ class GroupScan(Scan):
         if self._problem or self._live.snapshot().config.retirement.outdated_after is None:
             return super().notes()
         problems = [
-            f"cannot tell which Nodes of the group {name} are outdated: {why}"
+            Problem(
+                ProblemKind.KEEPS_FAILING,
+                f"cannot tell which Nodes of the group {name} are outdated: {why}",
+                f"group {name}",
+            )
             for name, (times, why) in sorted(self._unread.items())
             if times >= FAILURES
         ]
-        return Notes(problems=problems[:GROUPS_NAMED])
+        return Notes(problems=problems)
 
 
 class Scans:

@@ -76,6 +76,8 @@ class Step:
     error: Exception | None = None
     stalled_by: str = ""  # what keeps a drain from going on, other than its pods
     stopped_by: str = ""  # why its whole roll has stopped
+    blocked_by: str = ""  # what keeps it from beginning, if that should pass and nothing else reports it
+    is_held: bool = False  # it is due, and waits for more than its turn
     is_asked_for: bool = True  # by any trigger
 
     @property

@@ -39,7 +39,7 @@ class WaitReader:
         self._calls = calls
         # By the Node's UID and the time at which it turned Ready, so that a flap between two looks counts.
         self._usable_since: dict[tuple[str, float | None], float] = {}
-        self._evidence: dict[str, tuple[str, float]] = {}  # by the wait's UID
+        self._evidence: dict[str, tuple[tuple[str, str], float]] = {}  # by the wait's UID
 
     def read(self, waits: Waits, keys: Collection[str], groups: BatchGroups, at: Snapshot) -> list[WaitFacts]:
         """For the waits of these keys. They compete with the others for replacements, so all are matched."""
@@ -68,7 +68,8 @@ class WaitReader:
                     old_instance=look_up(self._ec2, {wait.instance_id: ""})[wait.instance_id]
                 )
             if not (wait.replacement or found.replacement) and is_overdue(wait, at):
-                facts = facts._replace(evidence=self._why_not(found, census, at))
+                launch_error, console = self._why_not(found, census, at)
+                facts = facts._replace(launch_error=launch_error, console=console)
             return facts
 
         return [facts_of(each) for each in own]
@@ -151,18 +152,18 @@ class WaitReader:
         except ApiError as error:
             return {}, f"they cannot be listed: {error}"
 
-    def _why_not(self, found: Match, census: GroupCensus | None, at: Snapshot) -> str:
+    def _why_not(self, found: Match, census: GroupCensus | None, at: Snapshot) -> tuple[str, str]:
+        """The group's last error at a launch, or the end of a silent instance's console."""
         wait = found.wait
         if wait.uid not in self._evidence or at.monotonic >= self._evidence[wait.uid][1] + EVIDENCE_KEPT:
             down = [named_instance(node) or "" for node in found.candidates if not node.is_ready]
             silent = [*(census.unjoined if census else ()), *filter(None, down)]
-            evidence = ""
+            error = console = ""
             with suppress(ApiError):
                 if silent:
                     tail = self._ec2.console_tail(silent[0]) or "(nothing yet)"
-                    evidence = f"The console of {silent[0]} ends: {tail}"
+                    console = f"The console of {silent[0]} ends: {tail}"
                 elif census and not found.candidates:
-                    failure = self._calls.last_failed_launch(census.group.name, wait.since)
-                    evidence = failure and f"Its group cannot launch: {failure}"
-            self._evidence[wait.uid] = evidence, at.monotonic
+                    error = self._calls.last_failed_launch(census.group.name, wait.since)
+            self._evidence[wait.uid] = (error, console), at.monotonic
         return self._evidence[wait.uid][0]

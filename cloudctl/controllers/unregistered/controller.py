@@ -81,7 +81,7 @@ class UnregisteredController(Controller[ScanEvidence, ScanPlan], Previewable, Ha
         for each in (each for each in plan.instances if each.instance.id not in known):
             log.warning("no Node", instance=each.instance.id, group=each.group, reason=each.reason)
         for problem in (each for each in plan.problems if each not in self._notes.problems):
-            log.error("terminations held", reason=problem)
+            log.error("terminations held", reason=problem.text)
         self._publish(Notes(unregistered=list(map(_note, plan.instances)), problems=plan.problems))
         return {}
 

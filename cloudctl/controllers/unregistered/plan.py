@@ -12,6 +12,8 @@ from cloudctl.model.group import Group
 from cloudctl.model.instance import Instance
 from cloudctl.model.managers import is_karpenters
 from cloudctl.model.pause import PAUSED
+from cloudctl.model.pool import Pool
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.model.tag_rules import clusters_named
 from cloudctl.runtime.snapshot import Snapshot
 
@@ -51,7 +53,7 @@ class InstancePlan(NamedTuple):
 class ScanPlan(NamedTuple):
     seen: ScanEvidence
     instances: Sequence[InstancePlan]
-    problems: Sequence[str]
+    problems: Sequence[Problem]
 
     @property
     def doomed(self) -> list[InstancePlan]:
@@ -122,14 +124,17 @@ def _reason(it: NodelessInstance, guards: Sequence[Guard], at: Snapshot) -> str:
     return f"{cause}, so it makes way for another in Auto Scaling group {it.group}"
 
 
-def _problems(plans: Sequence[InstancePlan], streaks: Mapping[str, Streak], at: Snapshot) -> Iterator[str]:
+def _problems(
+    plans: Sequence[InstancePlan], streaks: Mapping[str, Streak], at: Snapshot
+) -> Iterator[Problem]:
     waiting = {each.group: each.instance.id for each in plans if each.guards and not each.past.former_node}
     for name, streak in sorted(streaks.items()):
         # Until then, what the group has launched in their place may yet join.
         has_had_time = at.now >= streak.at + at.config.unregistered.after
         if name in waiting and has_had_time and len(streak.instance_ids) >= MAX_IN_A_ROW:
-            yield (
+            text = (
                 f"Auto Scaling group {name} launches instances that never join: {MAX_IN_A_ROW} in a row were "
                 f"terminated, and {waiting[name]} has no Node either. No more are, until a member joins or "
                 "the launch template changes. The log has the end of their console output"
             )
+            yield Problem(ProblemKind.NEVER_JOINS, text, pool=str(Pool("", name)))

@@ -9,6 +9,7 @@ import structlog
 
 from cloudctl.controllers.interruptions.notice import Hook
 from cloudctl.model.errors import ApiError, Throttled, WriteRefused
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.threads import in_parallel
@@ -86,8 +87,9 @@ class HookCalls:
     def repeat_at(self, action: WaitingHook, due: float) -> None:
         self._attempts[action] = _Attempt(due)
 
-    def problems(self) -> list[str]:
-        return sorted(each.error for each in self._attempts.copy().values() if each.error)[:1]
+    def problems(self) -> list[Problem]:
+        errors = sorted(each.error for each in self._attempts.copy().values() if each.error)
+        return [Problem(ProblemKind.KEEPS_FAILING, first, self._verb) for first in errors[:1]]
 
     def _try(self, throttled: threading.Event, action: WaitingHook) -> bool | ApiError | None:
         """None if the call was not made."""

@@ -17,6 +17,7 @@ from cloudctl.controllers.interruptions.notice import Hook
 from cloudctl.model.errors import ApiError, WriteRefused
 from cloudctl.model.notes import Notes
 from cloudctl.model.pause import PAUSED, Pause
+from cloudctl.model.problem import Problem
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.queue import WorkQueue
@@ -96,7 +97,7 @@ class Heartbeats:
         self._after_term = self._wanted(at)
         return bool(self._after_term)
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Problem]:
         return self._calls.problems()
 
     def _follow_pause(self, at: Snapshot) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cloudctl.controllers.interruptions.hooks.definitions import HookDefinitions
 from cloudctl.controllers.interruptions.notice import EKS_HOOK, Hook
 from cloudctl.model.notes import Notes
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.snapshot import Snapshot
 
 PERIOD = 2.0
@@ -52,8 +53,12 @@ class LeftHooks:
             }
             seen = dict(self._seen)
         problems = [
-            f"{why_left(hook)}, and the group has no hook that is. If nothing else completes it, every "
-            "scale-in waits for its timeout, so add its name there"
+            Problem(
+                ProblemKind.HOOK,
+                f"{why_left(hook)}, and the group has no hook that is. If nothing else completes it, every "
+                "scale-in waits for its timeout, so add its name there",
+                str(hook),
+            )
             for hook in sorted({hook for _, hook in seen})
             if (names := self._definitions.of(hook.group))
             if not any(name == EKS_HOOK or settings.owns_hook(name) for name in names)
@@ -63,5 +68,5 @@ class LeftHooks:
             for (instance_id, hook), each in seen.items()
             if not each.has_node
         }
-        self._notes = Notes(interrupted=nodeless, problems=problems[:3])
+        self._notes = Notes(interrupted=nodeless, problems=problems)
         return []

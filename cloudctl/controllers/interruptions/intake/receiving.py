@@ -12,6 +12,7 @@ from cloudctl.aws.sqs import BATCH_LIMIT, Message, Sqs
 from cloudctl.controllers.interruptions.intake.inbox import Inbox
 from cloudctl.model.errors import ApiError, WriteRefused
 from cloudctl.model.notes import Notes
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.backoff import Backoff
 from cloudctl.runtime.clock import Clock
 from cloudctl.runtime.sources import Source
@@ -59,9 +60,9 @@ class QueueHealth:
             if not self._is_closed:
                 self._gauge.set(0)
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Problem]:
         with self._lock:
-            return list(self._problems.values())
+            return [Problem(ProblemKind.QUEUE, text, verb) for verb, text in self._problems.items()]
 
     def close(self) -> None:
         with self._lock:

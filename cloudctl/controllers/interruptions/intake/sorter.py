@@ -10,6 +10,7 @@ from cloudctl.controllers.interruptions.intake.messages import Origin, decode
 from cloudctl.controllers.interruptions.notice import EKS_HOOK, Discard, Hint, Notice
 from cloudctl.kube.events import Reporter
 from cloudctl.kube.node_cache import NodeCache
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.snapshot import Snapshot
 
 FLOOD_SHOWN_FOR = 600.0
@@ -42,13 +43,14 @@ class MessageSorter:
                 return decoded
         return None
 
-    def problems(self, monotonic: float) -> list[str]:
+    def problems(self, monotonic: float) -> list[Problem]:
         if monotonic > self._dropped_at + FLOOD_SHOWN_FOR:
             return []
-        return [
+        text = (
             f"the queue is flooded: over {NODELESS_CAPACITY:,} hooks name instances that have no Node, so "
             "further ones are deleted and left to time out. Find out who sends to the queue"
-        ]
+        )
+        return [Problem(ProblemKind.QUEUE, text, "flood")]
 
     def _turn_away(self, pending: PendingNotice, message: Message, at: Snapshot) -> bool:
         hook = pending.notice.hook

@@ -39,7 +39,9 @@ class WaitFacts(NamedTuple):
     # These are read only when they matter.
     stuck: Sequence[Pod] | None = None
     old_instance: Answer | None = None
-    evidence: str = ""  # of why no replacement comes. Console output can hold secrets.
+    # These two may show why no replacement comes. Console output can hold secrets.
+    launch_error: str = ""
+    console: str = ""
 
 
 class WaitPlan(NamedTuple):
@@ -54,6 +56,7 @@ class WaitPlan(NamedTuple):
     proves: str = ""  # a `Group.launching`
     has_stuck_pods: bool = False
     problem: str = ""
+    evidence: str = ""  # for the problem
     candidates: Sequence[Node] = ()
 
     def edited(self, **fields: Any) -> "WaitPlan":
@@ -243,7 +246,8 @@ def _timed(planned: WaitPlan, facts: WaitFacts, at: Snapshot) -> WaitPlan:
         if planned.has_stuck_pods
         else f"{node} has not been replaced"
     )
-    evidence = f" {facts.evidence}" if facts.evidence else ""
+    error = facts.launch_error and f" Its group cannot launch: {facts.launch_error}"
     return planned._replace(
-        problem=f"{what} within {timeout}. To go on without: cloudctl retire --continue.{evidence}"
+        problem=f"{what} within {timeout}. To go on without: cloudctl retire --continue.{error}",
+        evidence=facts.console,
     )

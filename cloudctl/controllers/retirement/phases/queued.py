@@ -1,5 +1,7 @@
 """A trigger is due. The retirement begins once no blocker applies."""
 
+from dataclasses import replace
+
 from cloudctl.controllers.retirement import blockers
 from cloudctl.controllers.retirement.condition import QUEUED, REPLACING, TERMINATED, shows
 from cloudctl.controllers.retirement.facts import Retirement
@@ -36,11 +38,17 @@ def _wait(it: Retirement, trigger: Trigger, block: blockers.Block) -> Step:
             waits_for_slot=block.blocker.check is not blockers.pause,
         )
     reason = f"{trigger.why}, but {block.why}"
-    protected_by = block.why if block.blocker.check is blockers.protection else ""
-    stopped_by = block.why if block.blocker.check is blockers.stopped_roll else ""
+    step = Step(
+        reason,
+        it.node.retiring,
+        protected_by=block.why if block.blocker.check is blockers.protection else "",
+        stopped_by=block.why if block.blocker.check is blockers.stopped_roll else "",
+        blocked_by=block.why if block.blocker.is_problem else "",
+        is_held=True,
+    )
     # An operator is waiting for an answer, so that Node shows `Queued`. An outage can set off the automatic
     # triggers on many Nodes at once, so those get no write.
     if trigger.by_operator and not shows(it.node, TERMINATED):
-        shown = trigger.condition(QUEUED, reason)._replace(kind="stopped" if stopped_by else "")
-        return Step(reason, shown, protected_by=protected_by, stopped_by=stopped_by)
-    return Step(reason, it.node.retiring, waits_unseen=True, protected_by=protected_by, stopped_by=stopped_by)
+        shown = trigger.condition(QUEUED, reason)._replace(kind="stopped" if step.stopped_by else "")
+        return replace(step, condition=shown)
+    return replace(step, waits_unseen=True)

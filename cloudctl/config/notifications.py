@@ -27,7 +27,11 @@ def _matching(pattern: str, problem: str) -> AfterValidator:
 
 UrlFile = Annotated[
     str,
-    _matching(_PATH, "this is not a path. The URL is a secret, so put it in a file and name that"),
+    # Go's regexp has no lookahead, so the chart lets a URL with no scheme pass.
+    _matching(
+        rf"(?![\w-]+\.[\w.-]+/){_PATH}",
+        "this looks like a URL, which is a secret. Give the full path of a file that holds it",
+    ),
     values.described("string", "path", pattern=f"^{_PATH}$"),
 ]
 UrlEnv = Annotated[

@@ -72,6 +72,7 @@ def dotted(path: KeyPath) -> str:
 
 def excerpt(text: str) -> str:
     """A user's text, shortened and escaped to fit on one line of a message."""
+    text = re.sub(r"(://[^/\s]*/)\S+", r"\1...", text)  # a webhook's path is a secret
     if len(text) > _MAX_SHOWN_LENGTH:
         text = f"{text[:_MAX_SHOWN_LENGTH]}..."
     return text if text.isprintable() and text.strip() else repr(text)

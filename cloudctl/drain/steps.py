@@ -40,6 +40,7 @@ class DrainStep(NamedTuple):
     namespaces: Collection[str] = ()
     changes_at: float | None = None  # by time alone
     is_reading: bool = False  # it waits for nothing but a read
+    refusal: str = ""  # why one of the pods could not be evicted
 
     @property
     def is_drained(self) -> bool:
@@ -103,6 +104,7 @@ def _await_pods(
         tuple(protected),
         claims=unread,
         changes_at=min((when for when in last_chances.values() if when > now), default=None),
+        refusal=next((progress.refusals[pod.uid].why for pod in leaving if pod.uid in progress.refusals), ""),
     )
 
 
@@ -146,7 +148,7 @@ def _await_budgets(progress: DrainProgress) -> DrainStep | None:
     for budget, held in _held(pods, budgets):
         why = f"it came back, and the disruption budget {budget.name} does not allow its end"
         waits_for = f"pod {some(sorted(map(str, held)))} ({why})"
-        return DrainStep(DrainStage.BUDGETS, waits_for, tuple(held), namespaces=namespaces)
+        return DrainStep(DrainStage.BUDGETS, waits_for, tuple(held), namespaces=namespaces, refusal=why)
     return None
 
 

@@ -45,7 +45,8 @@ class Problem(NamedTuple):
 
     @property
     def for_webhooks(self) -> str:
-        return " ".join(filter(None, (self.controller and f"{self.controller}:", self.text, self.detail)))
+        is_plain = self.node or self.pool or not self.controller
+        return " ".join(filter(None, ("" if is_plain else f"{self.controller}:", self.detail, self.text)))
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.controller and f"{self.controller}:", self.text, self.evidence)))

@@ -96,12 +96,12 @@ def _of_problem(change: ProblemChange) -> _Item:
         return _Item(wording, problem.text, problem.node, "", problem.pool, True)
     lasted = format_duration(round(max(0.0, change.ended - problem.since)))
     text = f"It lasted {lasted}, and was: {problem.text}"
-    return _Item(Wording(f"over: {wording.title}"), text, problem.node, "", problem.pool, False)
+    return _Item(Wording(f"resolved: {wording.title}"), text, problem.node, "", problem.pool, False)
 
 
 def _of_entry(entry: Entry) -> _Item:
     text = entry.reason + (f" (EC2: {entry.state_reason})" if entry.state_reason else "")
-    text += f" (by {entry.by})" if entry.by not in text else ""
+    text += f" (by {entry.by})" if entry.by and entry.action in _PAUSES else ""
     wording = ACTIONS.get(entry.action, Wording(entry.action))
     instance_id = "" if entry.node and entry.instance_id in text else entry.instance_id
     return _Item(wording, text, entry.node, instance_id, entry.pool, entry.action in FAILURES)

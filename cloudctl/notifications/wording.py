@@ -65,7 +65,7 @@ ACTIONS = {
     ),
     "interruption-ended": Wording("Node back in service"),
     "terminate-unregistered": Wording("terminated an instance that never joined"),
-    "pause": Wording("cloudctl is paused", STATUS, "Nothing is deleted or retired until `cloudctl resume`."),
+    "pause": Wording("cloudctl is paused", STATUS),
     "resume": Wording("cloudctl has resumed"),
     ROLL_ENDED: Wording("roll ended"),
     ROLL_BLOCKED: Wording("a roll cannot go on", _EXPLAIN),

@@ -11,6 +11,7 @@ LIVE_EDITS = {
     "tagging": {"tags": {"team": "web"}, "auditPeriod": "1m"},
     "volumeTagging": {"auditPeriod": "1m"},
     "tables": {"teams": {"web": {"Cost centre": "0042"}}},
+    "notifications": {"webhooks": [{"urlEnv": "CHAT_URL"}]},
     "log": {"level": "debug"},
 }
 RESTART_EDITS = {
@@ -146,3 +147,10 @@ def test_the_users_settings_reach_the_pod_as_typed(renderer):
     assert {each["metadata"]["labels"]["team"] for each in manifests} == {"0042"}
     assert (metadata["labels"]["tier"], metadata["annotations"]["note"]) == ("{{ y }}", "{{ z }}")
     assert manifests.workload["spec"]["selector"]["matchLabels"].items() <= metadata["labels"].items()
+
+
+def test_the_webhooks_secret_is_mounted_and_a_missing_one_keeps_no_pod_from_starting(renderer):
+    spec = renderer.render({"notifications": {"existingSecret": "chat"}}).pod["spec"]
+    mount = {"name": "notifications", "mountPath": "/etc/cloudctl/secrets", "readOnly": True}
+    assert mount in spec["containers"][0]["volumeMounts"]
+    assert {"name": "notifications", "secret": {"secretName": "chat", "optional": True}} in spec["volumes"]

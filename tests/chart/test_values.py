@@ -100,6 +100,7 @@ def test_lint(renderer, preset):
         ("serviceAccount: {create: false}", "set serviceAccount.name"),
         ("serviceAccount: {create: false, name: default}", "Every pod of the namespace"),
         ("prometheusRule: {enabled: true}", "would find no metrics"),
+        ("config: {notifications: {webhooks: [{urlFile: /etc/cloudctl/secrets/a}]}}", "existingSecret"),
     ],
 )
 def test_refused(renderer, values, complaint):

@@ -26,7 +26,8 @@ def report_of(step: DrainStep, end: str) -> DrainReport:
         return DrainReport("drained", f"every pod had left when {end}, with a wait for {step.waits_for}")
     count = f"{len(step.pods):,} pods" if step.pods[1:] else "1 pod"
     names = ", ".join(map(str, step.pods[:PODS_NAMED])) + (", ..." if step.pods[PODS_NAMED:] else "")
-    return DrainReport("incomplete", f"{end} with {count} left: {names}")
+    why = f" ({step.refusal})" if step.refusal else ""
+    return DrainReport("incomplete", f"{end} with {count} left{why}: {names}")
 
 
 class Outcomes:

@@ -104,9 +104,8 @@ class Stages:
             is_stranded = planned.stranded and wait.wait.standby_at is not None
             left = f"{wait.wait.instance_id} is left in Standby: {planned.stranded}" if is_stranded else ""
             text, pool = wait.problem or left, wait.wait.pool
-            stall = Problem(
-                ProblemKind.ROLL_STALLED, text, "", name, pool, f"For now {wait.reason}.", wait.evidence
-            )
+            detail = f"{wait.reason[:1].upper()}{wait.reason[1:]}." if wait.wait.is_stalled else ""
+            stall = Problem(ProblemKind.ROLL_STALLED, text, "", name, pool, detail, wait.evidence)
             awaited = Stage(REPLACING, wait.reason, pool, stall if text else None)
         before = self._put(self._awaited, name, awaited)
         return before is not None and before.name == REPLACING and not wait

@@ -22,7 +22,7 @@ demo: $(READY)
 PYTEST = PYTHONDONTWRITEBYTECODE= PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
 # These would make `test` half as long again. CI runs both targets.
 LONG := tests/chaos/test_runs.py tests/retirement/test_crashes.py tests/retirement/test_surge_crashes.py \
-	tests/retirement/test_whole_roll.py
+	tests/retirement/test_whole_roll.py tests/commands/test_queue_terraform.py
 
 test: $(READY) $(BIN)/promtool
 	$(PYTEST) -n 5 --dist loadfile --no-loadscope-reorder $(addprefix --ignore=,$(LONG)) $(ARGS)

@@ -15,19 +15,32 @@ def write_utf8() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-def main() -> None:
+def kubectl_plugin() -> None:
+    main("kubectl cloudctl")
+
+
+def kubectl_completion() -> None:
+    from cloudctl.cli.completion import ask_as_bash_does
+
+    ask_as_bash_does(sys.argv[1:])
+    main()
+
+
+def main(called: str = "cloudctl") -> None:
     from cloudctl.runtime.memory import tune_for_any_command
 
     tune_for_any_command()
 
     from cloudctl.cli.app import app
+    from cloudctl.cli.completion import REQUEST_VARIABLE, prepare_to_complete
 
+    prepare_to_complete()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A tag may hold a character that the locale lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(prog_name="cloudctl")
+            app(prog_name=called, complete_var=REQUEST_VARIABLE)
         finally:
             sys.stdout.flush()
     except CloudctlError as error:

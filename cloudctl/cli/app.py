@@ -1,17 +1,20 @@
 """The list of commands."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from cloudctl import __version__
 from cloudctl.cli.check import check
+from cloudctl.cli.completion import InstallCompletion, ShowCompletion, with_shell_named
 from cloudctl.cli.coverage import coverage
 from cloudctl.cli.explain import explain
 from cloudctl.cli.fleet import fleet
 from cloudctl.cli.history import history
 from cloudctl.cli.iam_policy import iam_policy
 from cloudctl.cli.import_ import import_
+from cloudctl.cli.options import with_command_first
 from cloudctl.cli.pause import pause, resume
 from cloudctl.cli.plan import plan
 from cloudctl.cli.queue_template import queue_template
@@ -22,7 +25,15 @@ from cloudctl.cli.schema import schema
 from cloudctl.cli.status import status
 from cloudctl.cli.table import table
 
+
+class _Root(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, with_command_first(with_shell_named(args)))
+
+
 app = typer.Typer(
+    cls=_Root,
+    add_completion=False,  # Typer's own options take no shell's name
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -54,6 +65,8 @@ def _root(
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
     ] = False,
+    install_completion: InstallCompletion = None,
+    show_completion: ShowCompletion = None,
 ) -> None:
     """Keeps Kubernetes Nodes and their EC2 instances in step.
 

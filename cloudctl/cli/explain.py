@@ -1,9 +1,11 @@
 """`cloudctl explain`"""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cloudctl.cli.completion import node_names
 from cloudctl.cli.history import show_entries
 from cloudctl.cli.options import (
     ConfigFile,
@@ -17,17 +19,24 @@ from cloudctl.cli.options import (
     Values,
 )
 from cloudctl.cli.pause import describe_pause
-from cloudctl.model.errors import ApiError, CloudctlError
+from cloudctl.model.durations import format_duration
+from cloudctl.model.errors import CloudctlError
 
 if TYPE_CHECKING:
     from cloudctl.cli.terminal import Page
-    from cloudctl.config.schema import Config
-    from cloudctl.reports.reading import ClusterView
+
+NODES_SHOWN = 40
 
 
 def explain(
-    node: Annotated[
-        str, typer.Argument(metavar="NODE", help="A Node's name, an instance ID, or pvc/NAMESPACE/NAME.")
+    identifier: Annotated[
+        str,
+        typer.Argument(
+            metavar="WHAT",
+            help="A Node, the ID of an instance, a volume or an interface, pvc/NAMESPACE/NAME, pv/NAME, "
+            "or an Auto Scaling group.",
+            autocompletion=node_names,
+        ),
     ],
     config: ConfigFile = None,
     values: Values = None,
@@ -38,7 +47,7 @@ def explain(
     context: KubeContext = None,
     output: Output = Format.table,
 ) -> None:
-    """Show each decision on a Node, an instance or a claim.
+    """Show each decision on a Node, a resource or a claim.
 
     For a Node that is gone, it shows the history and the Events that say why. Without AWS credentials it
     shows what the cluster knows. It writes nothing.
@@ -49,25 +58,21 @@ def explain(
       cloudctl explain ip-10-0-1-5.ec2.internal --from-cluster -o json
       cloudctl explain i-0123456789abcdef0 --from-cluster
       cloudctl explain pvc/shop/data-db-0 --config config.yaml
+      cloudctl explain vol-0123456789abcdef0 --from-cluster
     """
     from cloudctl.cli.reading import choose_config
 
     chosen = choose_config(config, values, from_cluster, kubeconfig, context, name, namespace)
-    settings = chosen.config
 
     from cloudctl.cli.terminal import Page, meter, print_json
     from cloudctl.kube.credentials import ClusterRef
-    from cloudctl.reports.explain_claim import explain_claim
+    from cloudctl.reports.explain_any import explain_any
     from cloudctl.reports.reading import ClusterView
 
     cluster = ClusterView(ClusterRef(kubeconfig, context), meter)
     cluster.list_what_is_missing()
-    if node.startswith("pvc/"):
-        report = explain_claim(settings, cluster, node.removeprefix("pvc/"))
-    else:
-        # `kubectl get nodes -o name` prints names with this prefix.
-        report = _explain_node(settings, cluster, node.removeprefix("node/"))
-    if "decisions" in report:
+    report = explain_any(chosen.config, cluster, identifier)
+    if "decisions" in report or report["kind"] == "group":
         chosen.note_if_default()
     if output is Format.json:
         print_json(report)
@@ -78,60 +83,30 @@ def explain(
         raise CloudctlError(f"the explanation is incomplete: {unknown[0]}")
 
 
-def _explain_node(settings: "Config", cluster: "ClusterView", name: str) -> dict[str, Any]:
-    from difflib import get_close_matches
-
-    from cloudctl.model.provider_id import INSTANCE_ID
-    from cloudctl.reports.explain import explain_node, recent_events, recent_history
-    from cloudctl.reports.explain_instance import explain_instance
-
-    claiming = cluster.nodes.claiming(name)
-    if node := cluster.nodes.get(name) or (claiming[0] if len(claiming) == 1 else None):
-        return explain_node(settings, cluster, node)
-    if name and "/" not in name and not claiming:
-        is_instance, failure = INSTANCE_ID.fullmatch(name), None
-        try:
-            if is_instance and (report := explain_instance(settings, cluster, name)):
-                return report
-        except ApiError as error:  # the cluster may know enough
-            failure = error
-        history, warnings = recent_history(settings, cluster, name)
-        warnings += [f"EC2 cannot say whether the instance still runs: {failure}"] if failure else []
-        # It may have been named by its instance.
-        gone = next((each["node"] for each in reversed(history) if each["node"]), "" if history else name)
-        events = recent_events(cluster.transport, "Node", gone) if gone else []
-        if history or events:
-            return {"node": gone, "exists": False, "warnings": warnings, "history": history, "events": events}
-        if is_instance:
-            why = f"EC2 cannot be asked: {failure}" if failure else "EC2 has ended it, or does not know it"
-            raise CloudctlError(f"no Node, history entry or Event names {name}, and {why}")
-    names = [each.name for each in claiming] or get_close_matches(
-        name, [each.name for each in cluster.nodes.all()], n=1
-    )
-    hint = f" Did you mean {names[0]}?" if names else ""
-    raise CloudctlError(f"there is no Node {name!r}, and neither the history nor an Event names one.{hint}")
-
-
 def _show(page: "Page", report: dict[str, Any]) -> None:
-    if "claim" in report:
-        _show_claim(page, report)
-    elif not report["node"]:
-        _show_instance(page, report)
-    else:
-        page.line(f"Node {report['node']}{'' if report['exists'] else ' is gone'}", "bold")
-    if report.get("exists"):
-        _show_facts(page, report)
-    if not report.get("exists", True):
-        for warning in report["warnings"]:
-            page.line(warning, indent=2, lead=f"{'Warning':10}", lead_style="yellow")
+    shows = {"node": _show_node, "instance": _show_instance, "claim": _show_claim, "group": _show_group}
+    shows.get(report["kind"], _show_resource)(page, report)
     if "decisions" in report:
         _show_decisions(page, report)
     if report.get("history"):
         page.line()
         page.line("History", "bold")
         show_entries(page, report["history"], indent=2, with_node=False)
-    if "claim" in report or report["node"]:
+    if report["kind"] in ("node", "claim"):
         _show_events(page, report)
+
+
+def _show_facts(page: "Page", title: str, facts: dict[str, Any], warnings: Iterable[str] = ()) -> None:
+    page.line(title, "bold")
+    for name, fact in facts.items():
+        if fact:
+            page.line(fact, indent=2, lead=f"{name:10}")
+    for warning in warnings:
+        page.line(warning, indent=2, lead=f"{'Warning':10}", lead_style="yellow")
+
+
+def _circumstances(report: dict[str, Any]) -> dict[str, Any]:
+    return {"AWS": _aws(report), "Paused": report["paused"] and describe_pause(report["paused"])}
 
 
 def _show_events(page: "Page", report: dict[str, Any]) -> None:
@@ -147,24 +122,22 @@ def _show_events(page: "Page", report: dict[str, Any]) -> None:
 
 
 def _show_instance(page: "Page", report: dict[str, Any]) -> None:
-    from cloudctl.model.durations import format_duration
-
     if not (instance := report.get("instance")):
-        page.line(f"Instance {report['history'][-1]['instanceId']} has no Node", "bold")
+        _show_facts(
+            page, f"Instance {report['history'][-1]['instanceId']} has no Node", {}, report["warnings"]
+        )
         return
-    page.line(f"Instance {instance['id']}, which no Node names", "bold")
     console = f"aws ec2 get-console-output --region {report['region']} --instance-id {instance['id']}"
-    for name, fact in (
-        ("State", ", ".join(instance[key] for key in ("state", "type", "zone"))),
-        ("Started", f"{format_duration(report['ageSeconds'])} ago"),
-        ("Group", report["group"] or "none"),
-        ("Checks", _checks(report)),
-        ("Console", instance["state"] == "running" and f"{console} --output text"),
-        ("AWS", _aws(report)),
-        ("Paused", report["paused"] and describe_pause(report["paused"])),
-    ):
-        if fact:
-            page.line(fact, indent=2, lead=f"{name:10}")
+    facts = {
+        "State": ", ".join(instance[key] for key in ("state", "type", "zone")),
+        "Started": f"{format_duration(report['ageSeconds'])} ago",
+        "Group": report["group"] or "none",
+        "Checks": _checks(report),
+        "Console": instance["state"] == "running" and f"{console} --output text",
+        **_circumstances(report),
+    }
+    _show_facts(page, f"Instance {instance['id']}, which no Node names", facts, report["warnings"])
+    _show_tags(page, "Instance tags", report["tags"], were_read=True)
 
 
 def _checks(report: dict[str, Any]) -> str:
@@ -172,17 +145,66 @@ def _checks(report: dict[str, Any]) -> str:
 
 
 def _show_claim(page: "Page", report: dict[str, Any]) -> None:
-    page.line(f"Claim {report['claim']}", "bold")
-    for name, fact in (
-        ("Bound to", report["persistentVolume"] or "nothing"),
-        ("Class", report["storageClass"]),
-        ("Volume", report["volumeId"]),
-        ("AWS", _aws(report)),
-        ("Paused", report["paused"] and describe_pause(report["paused"])),
-    ):
-        if fact:
-            page.line(fact, indent=2, lead=f"{name:10}")
+    facts = {
+        "Bound to": report["persistentVolume"] or "nothing",
+        "Class": report["storageClass"],
+        "Volume": report["volumeId"],
+        **_circumstances(report),
+    }
+    _show_facts(page, f"Claim {report['claim']}", facts)
     _show_tags(page, "Volume tags", report["tags"], report["tagsWereRead"])
+
+
+def _show_resource(page: "Page", report: dict[str, Any]) -> None:
+    noun = "Volume" if report["kind"] == "volume" else "Network interface"
+    size = report["gib"] and f"{report['gib']:,} GiB"
+    facts = {
+        "State": ", ".join(filter(None, (report["state"], report["type"], size, report["zone"]))),
+        "Instance": report["tagsWereRead"] and (report["instanceId"] or "none"),
+        "Node": report["node"],
+        "Named by": ", ".join(f"pv/{each}" for each in report["persistentVolumes"]),
+        **_circumstances(report),
+    }
+    title = f"{noun} {report['id']}" if report["id"] else f"PersistentVolume {report['persistentVolumes'][0]}"
+    _show_facts(page, title, facts, report["warnings"])
+    _show_tags(page, "Tags", report["tags"], were_read=True)
+
+
+def _show_group(page: "Page", report: dict[str, Any]) -> None:
+    from cloudctl.cli.terminal import count, some_of
+
+    facts = {
+        "Size": "{desired:,} desired, from {minimum:,} to {maximum:,}".format_map(report),
+        "Launches": report["error"] or "; ".join(report["launchesFrom"]),
+        "Awaited": report["awaitedReplacements"] and count(report["awaitedReplacements"], "replacement"),
+        "No Node": report["unregistered"] and some_of(report["unregistered"]),
+    }
+    _show_facts(page, f"Auto Scaling group {report['name']}", facts)
+    for each in report["stoppedBy"]:
+        page.line(each, indent=2, lead=f"{'Waiting':10}", lead_style="yellow")
+    page.line()
+    page.line(count(len(report["nodes"]), "Node"), "bold")
+    # In a long list, the Nodes that need a look must not be the ones that are cut off.
+    nodes = sorted(report["nodes"], key=lambda each: (not each["retiring"], not _remarks(each)))
+    for each in nodes[:NODES_SHOWN]:
+        page.line(
+            f"{each['node']}, {each['instanceId']}, {format_duration(each['ageSeconds'])} old", indent=2
+        )
+        for remark in _remarks(each):
+            page.line(remark, "dim", indent=4)
+    if rest := nodes[NODES_SHOWN:]:
+        page.line(f"... and {len(rest):,} more; -o json lists them all", indent=2)
+
+
+def _remarks(member: dict[str, Any]) -> list[str]:
+    remarks = {
+        "retiring": "retiring: {}",
+        "outdated": "outdated: {}",
+        "unknown": "it cannot be compared with what the group would launch",
+        "tooOld": "past maxAge",
+        "leftAlone": "never retired unasked: {}",
+    }
+    return [text.format(member[key]) for key, text in remarks.items() if member[key]]
 
 
 def _show_tags(page: "Page", title: str, tags: list[dict[str, Any]], were_read: bool) -> None:
@@ -194,9 +216,11 @@ def _show_tags(page: "Page", title: str, tags: list[dict[str, Any]], were_read: 
         )
 
 
-def _show_facts(page: "Page", report: dict[str, Any]) -> None:
-    from cloudctl.model.durations import format_duration
+def _show_node(page: "Page", report: dict[str, Any]) -> None:
 
+    if not report["exists"]:
+        _show_facts(page, f"Node {report['node']} is gone", {}, report["warnings"])
+        return
     age, grace = format_duration(report["ageSeconds"]), format_duration(report["gracePeriodSeconds"])
     instance = report["instance"] or {}
     facts = {
@@ -208,14 +232,9 @@ def _show_facts(page: "Page", report: dict[str, Any]) -> None:
         "Checks": _checks(report),
         "Cause": instance.get("stateReason"),
         "Retiring": report["retiring"] and "{reason}: {message}".format_map(report["retiring"]),
-        "AWS": _aws(report),
-        "Paused": report["paused"] and describe_pause(report["paused"]),
+        **_circumstances(report),
     }
-    for name, fact in facts.items():
-        if fact:
-            page.line(fact, indent=2, lead=f"{name:10}")
-    for warning in report["warnings"]:
-        page.line(warning, indent=2, lead=f"{'Warning':10}", lead_style="yellow")
+    _show_facts(page, f"Node {report['node']}", facts, report["warnings"])
     _show_tags(page, "Instance tags", report["tags"], were_read="type" in instance)
     for each in report["attachments"]:
         _show_tags(page, f"Tags of {each['id']}", each["tags"], were_read=True)

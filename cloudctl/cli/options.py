@@ -43,6 +43,20 @@ KubeContext = Annotated[
 Output = Annotated[Format, typer.Option("--output", "-o", help="The format of the result.")]
 
 
+def with_command_first(words: list[str]) -> list[str]:
+    """kubectl takes these options before the command too, so its users type them there."""
+    at = 0
+    while at < len(words) and words[at].partition("=")[0] in (
+        "--kubeconfig",
+        "--context",
+        "--namespace",
+        "-n",
+    ):
+        at += 1 if "=" in words[at] else 2
+    is_command = at < len(words) and not words[at].startswith("-")
+    return [words[at], *words[:at], *words[at + 1 :]] if is_command else words
+
+
 def upstream_flags(invocation: typer.Context) -> list[str]:
     """As an option, -h would also match the h in a flag with one dash, such as -authorization-kubeconfig."""
     if "-h" in invocation.args:

@@ -67,6 +67,18 @@ def recent_history(
     ], []
 
 
+def any_zone(cluster: ClusterView) -> str:
+    """For what has no zone of its own to tell the region by."""
+    return next(filter(None, map(_zone_of, cluster.nodes.all())), "")
+
+
+def _zone_of(node: Node) -> str:
+    given = parse_provider_id(node.provider_id)
+    return (isinstance(given, ProviderId) and given.zone) or node.labels.get(
+        "topology.kubernetes.io/zone", ""
+    )
+
+
 def open_fleet(config: Config, cluster: ClusterView, zone: str) -> FleetView:
     """Someone on call may have only a kubeconfig, so this works without a region and without credentials."""
     in_zone = re.match(r"[a-z]+(?:-[a-z]+)+-[0-9]+", zone)
@@ -90,11 +102,7 @@ def decision_entries(decisions: Iterable[Decision], fleet: FleetView) -> list[di
 
 
 def explain_node(config: Config, cluster: ClusterView, node: Node) -> dict[str, Any]:
-    given = parse_provider_id(node.provider_id)
-    zone = (isinstance(given, ProviderId) and given.zone) or node.labels.get(
-        "topology.kubernetes.io/zone", ""
-    )
-    fleet = open_fleet(config, cluster, zone)
+    fleet = open_fleet(config, cluster, _zone_of(node))
     at = fleet.live.snapshot()
     now, scope = at.now, at.scope
     specs = [spec for spec in enabled_controllers(at.config) if spec.explains == "node"]
@@ -118,6 +126,7 @@ def explain_node(config: Config, cluster: ClusterView, node: Node) -> dict[str, 
     warnings += (each.detail for each in node_warnings(config, scope, [node], now))
     is_ailing = not node.is_ready and isinstance(answer, Instance) and answer.state == "running"
     report = {
+        "kind": "node",
         "node": node.name,
         "exists": True,
         "created": format_time(node.created),

@@ -9,7 +9,7 @@ from cloudctl.kube.storage import Storage
 from cloudctl.model.decision import Decision
 from cloudctl.model.errors import CloudctlError
 from cloudctl.model.storage import Claim
-from cloudctl.reports.explain import decision_entries, open_fleet, recent_events
+from cloudctl.reports.explain import any_zone, decision_entries, open_fleet, recent_events
 from cloudctl.reports.plan import previews_of
 from cloudctl.reports.reading import ClusterView
 from cloudctl.reports.status import pause_entry
@@ -23,11 +23,12 @@ def explain_claim(config: Config, cluster: ClusterView, name: str) -> dict[str, 
     cluster.list_what_is_missing()
     claim, about = storage.claims.cache.get(name), f"pvc/{name}"
     if claim is None:
-        close = get_close_matches(name, [each.name for each in storage.claims.cache.all()], n=1)
+        names = [each.name for each in storage.claims.cache.all()]
+        close = [each for each in names if each.endswith(f"/{name}")] or get_close_matches(name, names, n=1)
         hint = f"Did you mean pvc/{close[0]}?" if close else "Name one as pvc/NAMESPACE/NAME."
         raise CloudctlError(f"there is no claim {name!r}. {hint}")
     volume = storage.volumes.cache.get(claim.volume_name)
-    fleet = open_fleet(config, cluster, volume.zone if volume else "")
+    fleet = open_fleet(config, cluster, (volume and volume.zone) or any_zone(cluster))
     ((preview, decisions),) = previews_of(fleet, [VOLUME_TAGGING], about)
     # Anyone can name a PersistentVolume in a claim, so one that is not bound to it is not shown as its own.
     volume = volume if volume and volume.is_bound_to(claim) else None
@@ -42,6 +43,7 @@ def explain_claim(config: Config, cluster: ClusterView, name: str) -> dict[str, 
     read = plan.resources[0] if plan and plan.resources else None
     present, marker_key = (read.resource.tags, read.marker_key) if read else ({}, "")
     return {
+        "kind": "claim",
         "claim": name,
         "persistentVolume": volume and volume.name,
         "storageClass": volume and volume.class_with(claim),

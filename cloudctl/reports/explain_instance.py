@@ -5,11 +5,13 @@ from typing import Any
 from cloudctl.aws.inventory import look_up
 from cloudctl.config.schema import Config
 from cloudctl.controllers.unregistered.spec import UNREGISTERED
+from cloudctl.inventory.billed import BilledResource
 from cloudctl.model.group import GROUP_TAG
 from cloudctl.model.instance import Instance, Unknown
 from cloudctl.model.tag_rules import clusters_named
 from cloudctl.model.timestamps import format_time
-from cloudctl.reports.explain import decision_entries, open_fleet, recent_history, status_checks
+from cloudctl.reports.explain import any_zone, decision_entries, open_fleet, recent_history, status_checks
+from cloudctl.reports.explain_tags import explain_tags
 from cloudctl.reports.reading import ClusterView, FleetView
 from cloudctl.reports.status import pause_entry
 
@@ -19,8 +21,7 @@ def explain_instance(config: Config, cluster: ClusterView, instance_id: str) -> 
     settings = config.unregistered
     if not settings.enabled:  # it then terminates nothing, but can still say what it would report
         config = config.model_copy(update={"unregistered": settings.model_copy(update={"terminate_in": ()})})
-    zones = (node.labels.get("topology.kubernetes.io/zone") for node in cluster.nodes.all())
-    fleet = open_fleet(config, cluster, next(filter(None, zones), ""))
+    fleet = open_fleet(config, cluster, any_zone(cluster))
     instance = look_up(fleet.given.ec2, {instance_id: ""})[instance_id]
     if isinstance(instance, Unknown):
         raise instance.error
@@ -30,8 +31,11 @@ def explain_instance(config: Config, cluster: ClusterView, instance_id: str) -> 
     history, warnings = recent_history(config, cluster, instance_id)
     if not settings.enabled:
         warnings.append("unregistered.enabled is false in this config, so the daemon does not look for it")
-    decisions = _decisions(fleet, instance, warnings)
+    # This comes first, since the other decision may assume a cluster name that the daemon does not have.
+    tagging = explain_tags(fleet, BilledResource("instance", instance, instance))
+    decisions = _decisions(fleet, instance, warnings) + decision_entries(tagging.decisions, fleet)
     return {
+        "kind": "instance",
         "node": "",
         "exists": False,
         "instance": {
@@ -50,6 +54,7 @@ def explain_instance(config: Config, cluster: ClusterView, instance_id: str) -> 
         "region": at.scope.region,
         "warnings": warnings,
         "history": history,
+        "tags": tagging.tags,
         "decisions": decisions,
         "guards": [guard for each in decisions for guard in each.get("guards", ())],
         "events": [],

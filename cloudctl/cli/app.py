@@ -65,8 +65,8 @@ def _root(
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
     ] = False,
-    install_completion: InstallCompletion = None,
     show_completion: ShowCompletion = None,
+    install_completion: InstallCompletion = None,
 ) -> None:
     """Keeps Kubernetes Nodes and their EC2 instances in step.
 

@@ -56,13 +56,18 @@ def explain_any(config: Config, cluster: ClusterView, identifier: str) -> dict[s
         return report
     hints = (found.expand(hint) for form, hint in _ELSEWHERE if (found := re.fullmatch(form, identifier)))
     hint = next(hints, "")
+    message = (
+        f"there is no Node, resource or group {identifier!r}. {hint}"
+        if hint
+        else _no_node(cluster, identifier)
+    )
     try:
         # A group's name can have any form.
         if 0 < len(identifier) <= _MAX_GROUP_NAME and (report := explain_group(config, cluster, identifier)):
             return report
     except ApiError as error:
-        hint = hint or f"If it is an Auto Scaling group, that cannot be read: {error}"
-    raise CloudctlError(f"{_no_node(cluster, identifier)} {hint}".strip())
+        message += "" if hint else f" If it is an Auto Scaling group, that cannot be read: {error}"
+    raise CloudctlError(message)
 
 
 def _no_node(cluster: ClusterView, name: str) -> str:

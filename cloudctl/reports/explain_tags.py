@@ -10,12 +10,13 @@ from cloudctl.controllers.tagging.intent import idle_reason
 from cloudctl.controllers.tagging.orphans import kinds_to_fill, purpose_of, tags_without_owner
 from cloudctl.controllers.tagging.spec import TAGGING
 from cloudctl.controllers.volume_tagging.spec import VOLUME_TAGGING
-from cloudctl.inventory.billed import BilledResource
+from cloudctl.inventory.billed import BilledResource, clusters_of
 from cloudctl.model.decision import Decision
 from cloudctl.model.errors import ApiError
 from cloudctl.model.provider_id import Skip
 from cloudctl.reports.reading import FleetView
 from cloudctl.runtime.preview import Preview
+from cloudctl.runtime.snapshot import Snapshot
 from cloudctl.tags.decisions import tag_table
 from cloudctl.tags.marker import VOLUMES, Markers, is_marker
 from cloudctl.tags.plan import MergedTags, TagPlan
@@ -46,7 +47,7 @@ def explain_tags(fleet: FleetView, resource: BilledResource) -> TagFindings:
                 asked = tags_without_owner(resource, preview.at)
     idle = None if purpose_of(config) else idle_reason(config.tagging)
     if not decisions and not (idle and resource.kind == "instance"):  # an instance has another decision
-        reason = idle.reason if idle else _why_unplanned(config, resource)
+        reason = idle.reason if idle else _why_unplanned(resource, fleet.live.snapshot())
         decisions.append(Decision("", reason, controller=TAGGING.name))
     return TagFindings(_table(fleet, resource, asked), decisions)
 
@@ -92,8 +93,8 @@ def _narrowed(preview: Preview[Any], resource: BilledResource) -> Iterator[tuple
             yield key, replace(plan, resources=own, problems=problems, unseen=unseen, labels={})
 
 
-def _why_unplanned(config: Config, resource: BilledResource) -> str:
-    settings = config.tagging
+def _why_unplanned(resource: BilledResource, at: Snapshot) -> str:
+    config, settings = at.config, at.config.tagging
     if resource.node and resource.outlives_instance:
         return "it outlives its instance, so it does not get the Node's tags"
     if resource.kind not in (
@@ -106,4 +107,9 @@ def _why_unplanned(config: Config, resource: BilledResource) -> str:
         return "it has no Node or claim, and no marker of ours"
     if not settings.fill_orphans:
         return "it has no Node or claim, and fillOrphans is off"
-    return "fillOrphans skips it: it lacks the cluster's tag, or its instance has or may yet get a Node"
+    named = clusters_of(resource.record) | (clusters_of(resource.host) if resource.host else set())
+    if at.scope.cluster_name not in named and not resource.claim:
+        return "it lacks the cluster's tag, so fillOrphans leaves it"
+    if resource.host and at.now < resource.host.launched + at.scope.grace_period:
+        return "its instance is within the grace period, so its Node may yet come"
+    return "fillOrphans does not count it as an orphan of this cluster, as when a Node could be its instance"

@@ -33,6 +33,7 @@ def bill(ec2, join, stray, storage):
         "interface": ec2.describe(instance)["interfaces"][0],
         "data": ec2.attach_volume(instance, delete_on_termination=False),
         "lone": lone,
+        "young": ec2.launch(tags=OURS)[0],
         "lone root": ec2.describe(lone)["volumes"][0],
         **{each: ec2.create_volume(20) for each in ("claimed", "released", "loose", "foreign")},
     }
@@ -52,7 +53,10 @@ def test_all_that_plan_and_coverage_name_is_explained_with_the_plans_own_change(
     plan, coverage = (cloudctl(each, "-o", "json", config=WHOLE) for each in ("plan", "coverage"))
     planned = writes(plan.json["changes"])
     named = set(re.findall(r"\b(?:(?:i|vol|eni)-[0-9a-f]+|pvc?/[\w/-]+)", plan.out + coverage.out))
-    assert named >= {*bill.values(), "pv/released", "pv/nfs", "pvc/shop/data"} - {bill["foreign"]}
+    assert named >= {*bill.values(), "pv/released", "pv/nfs", "pvc/shop/data"} - {
+        bill["foreign"],
+        bill["young"],
+    }
     for each in named:
         result = cloudctl("explain", each, "-o", "json", config=WHOLE)
         assert result.status == 0, result.err
@@ -81,6 +85,7 @@ UNTOUCHED = {
     "a Node that is not ours": ("root", PLAIN | {"nodeSelector": "a=b"}, "nodeSelector"),
     "an orphan": ("loose", PLAIN, "it has no Node or claim, and fillOrphans is off"),
     "an instance with no Node": ("lone", PLAIN, "it has no Node or claim, and fillOrphans is off"),
+    "a young instance": ("young", WHOLE, "its Node may yet come"),
     "another's volume": ("foreign", WHOLE, "it lacks the cluster's tag"),
     "a released volume": ("released", PLAIN, "the PersistentVolume is not bound to a claim"),
 }

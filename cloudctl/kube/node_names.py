@@ -8,12 +8,12 @@ from cloudctl.kube.decoding import Wire, decode
 from cloudctl.runtime.clock import Clock
 
 
-class _Row(Wire):
+class _NodeRow(Wire):
     cells: list[Any]
 
 
-class _Table(Wire):
-    rows: list[_Row] | None = None
+class _NodeTable(Wire):
+    rows: list[_NodeRow] | None = None
 
 
 def list_node_names(cluster: ClusterRef) -> list[str]:
@@ -24,4 +24,4 @@ def list_node_names(cluster: ClusterRef) -> list[str]:
     # Any version will do, so the API server answers from its cache.
     url = f"{client.host}/api/v1/nodes?includeObject=None&resourceVersion=0"
     answer = pool.urlopen("GET", url, headers=headers, redirect=False)
-    return [str(row.cells[0]) for row in decode(answer.data, _Table).rows or ()]
+    return [str(row.cells[0]) for row in decode(answer.data, _NodeTable).rows or ()]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cloudctl.cli.completion import node_names
 from cloudctl.cli.options import Format, Kubeconfig, KubeContext, Name, Namespace, Output
 from cloudctl.model.errors import CloudctlError
 
@@ -16,7 +17,8 @@ ENTRIES_SHOWN = 30
 
 def history(
     node: Annotated[
-        str | None, typer.Argument(metavar="NODE", help="A Node's name, or an instance ID.")
+        str | None,
+        typer.Argument(metavar="NODE", help="A Node's name, or an instance ID.", autocompletion=node_names),
     ] = None,
     output: Output = Format.table,
     name: Name = None,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from cloudctl.cli.completion import node_names
 from cloudctl.cli.options import (
     ConfigFile,
     FromCluster,
@@ -36,7 +37,9 @@ FORCE_PASSES = (
 
 
 def retire(
-    node: Annotated[list[str] | None, typer.Argument(metavar="NODE", help="The Nodes' names.")] = None,
+    node: Annotated[
+        list[str] | None, typer.Argument(metavar="NODE", help="The Nodes' names.", autocompletion=node_names)
+    ] = None,
     selector: Annotated[
         str | None,
         typer.Option(

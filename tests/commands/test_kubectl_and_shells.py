@@ -121,6 +121,12 @@ def test_node_names_come_from_the_cluster_that_the_line_names(tab, join, control
     assert tab("explain", "--kubeconfig", str(control_plane.kubeconfig), "node/w") == ["node/web-1"]
 
 
+@pytest.mark.parametrize("words", [["history"], ["retire", "db-1"]], ids=lambda each: each[0])
+def test_the_other_commands_that_take_nodes_complete_them(tab, join, words):
+    join("web-1")
+    assert tab(*words, "--context", ARN, "w") == ["web-1"]
+
+
 def test_a_cluster_that_refuses_gives_nothing(tab, join):
     join("web-1")
     assert tab("explain", "") == []

@@ -39,7 +39,10 @@ def install(cluster: Testbed) -> None:
     cluster.more_config = {
         "interruptions": {"enabled": True, "queueUrl": cluster.queue.url},
         "retirement": {"replacementReadyFor": "5s"},
+        "notifications": {"webhooks": [{"urlFile": "/etc/cloudctl/secrets/chat", "format": "json"}]},
     }
+    cluster.kubectl("create", "secret", "generic", "webhooks", f"--from-file=chat={cluster.chat.url_file}")
+    cluster.more_values = {"notifications": {"existingSecret": "webhooks"}}
     cluster.helm("install", FIRST_TAGS)
     for machine in cluster.control_machines:
         # A Node with no providerID is found only among its cluster's instances, so this needs the name.
@@ -133,15 +136,24 @@ def upgrade_while_paused(cluster: Testbed) -> None:
 def resume(cluster: Testbed) -> None:
     def history() -> list[tuple[str, ...]]:
         entries = json.loads(cluster.on_call("history", "--output=json"))["entries"]
-        return [(each["node"], each["instanceId"], each["action"], each["evidence"]) for each in entries]
+        return [(each["node"], each["instanceId"], each["action"], each.get("evidence")) for each in entries]
 
     worker = cluster.young_worker
-    expect("The history while paused", history(), [])
+    paused, resumed = ("", "", "pause", None), ("", "", "resume", None)
+    expect("The history while paused", history(), [paused])
     cluster.on_call("resume")
     wait_until_deleted(cluster, worker)
-    cluster.wait_for("The history", history, [(worker.name, worker.instance_id, "delete", "terminated")])
+    deleted = worker.name, worker.instance_id, "delete", "terminated"
+    cluster.wait_for("The history", history, [paused, resumed, deleted])
     expect("The leader's cloudctl_paused", cluster.metric(cluster.leader(), "cloudctl_paused"), 0)
     cluster.on_call("status", "--exit-code")
+
+
+def notify(cluster: Testbed) -> None:
+    cluster.wait_for("What the webhook has heard", cluster.chat.actions, ["pause", "resume", "delete"])
+    test = ("cloudctl", "notify", "--test", "--config=/etc/cloudctl/config.yaml")
+    cluster.kubectl("exec", "daemonset/cloudctl", "--", *test)
+    expect("Its last message", cluster.chat.actions()[-1], "test")
 
 
 def lose_leader(cluster: Testbed) -> None:
@@ -354,6 +366,7 @@ STEPS = {
     "pause, with the on-call Role: the Node stays though its instance is terminated": pause,
     "helm upgrade replaces every pod, and the pause holds": upgrade_while_paused,
     "resume: the Node is deleted, and is in the history": resume,
+    "A webhook, whose URL is in a Secret, has heard of each of those once": notify,
     "The leader's host is lost, and the standby does what came meanwhile": lose_leader,
     "A worker runs a Deployment with a budget, and a pod that tolerates everything": run_workloads,
     "retire: the budget holds the drain, and the tolerant pod comes back": hold_at_budget,

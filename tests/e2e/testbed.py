@@ -20,6 +20,7 @@ from tests.e2e.isolation import require_isolated
 from tests.e2e.machine import Machine
 from tests.e2e.paths import REPOSITORY, WORK
 from tests.support.metadata import MetadataServer
+from tests.support.receiver import Receiver
 
 CONFIRM_SECONDS = 2
 CHART = REPOSITORY / "charts/cloudctl"
@@ -60,6 +61,9 @@ class Testbed:
         self.chart = CHART
         self.image_tag = ""  # the chart's default
         self.more_config: dict[str, Object] = {}
+        self.more_values: Object = {}
+        self.chat = Receiver(WORK / "webhook-url")
+        self.chat.url_file.write_text(f"{network.publish(lambda _: self.chat.port)}/chat\n")
 
     def helm(self, verb: str, tags: dict[str, str], *flags: str) -> None:
         """Installs or upgrades the standalone release. It is given neither a cluster name nor a region."""
@@ -78,7 +82,7 @@ class Testbed:
         for section, keys in self.more_config.items():
             values["config"].setdefault(section, {}).update(keys)
         file = WORK / "values.json"
-        file.write_text(json.dumps(values))
+        file.write_text(json.dumps(values | self.more_values))
         files = ("-f", self.chart / "values-standalone.yaml", "-f", file)
         self._client("helm", verb, "cloudctl", self.chart, *files, *flags)
 

@@ -69,7 +69,8 @@ def test_a_pod_that_a_budget_holds_to_the_end_makes_it_incomplete(world, node, e
         cluster.delete_node(node.name)
     world.run_for(140, step=10)
     (entry,) = world.entries("interruption-incomplete")
-    assert entry["reason"] == f"{words} with 2 pods left: default/db, default/web"
+    why = "the disruption budget web does not allow it"
+    assert entry["reason"] == f"{words} with 2 pods left ({why}): default/db, default/web"
     assert world.said(node, "InterruptionIncomplete") == [f"{node.instance}: {entry['reason']}"]
     assert world.outcomes() == {"incomplete": 1}
 

@@ -16,7 +16,8 @@ class Receiver:
         self.hangs = False
         self._released = threading.Event()
         self._server = serve_http(self._answer)
-        self.url = f"http://127.0.0.1:{self._server.port}/services/{SECRET}"
+        self.port = self._server.port
+        self.url = f"http://127.0.0.1:{self.port}/services/{SECRET}"
         self.url_file = url_file
         url_file.write_text(f"{self.url}\n")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from cloudctl.cli.completion import node_names
 from cloudctl.cli.options import Format, Kubeconfig, KubeContext, Name, Namespace, Output
 from cloudctl.model.durations import parse_duration
 from cloudctl.model.errors import CloudctlError
@@ -23,7 +24,8 @@ _LATEST = 1e11  # much later, and a time has no date
 
 def history(
     node: Annotated[
-        str | None, typer.Argument(metavar="NODE", help="A Node's name, or an instance ID.")
+        str | None,
+        typer.Argument(metavar="NODE", help="A Node's name, or an instance ID.", autocompletion=node_names),
     ] = None,
     since: Annotated[
         str | None,

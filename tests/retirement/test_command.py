@@ -41,7 +41,7 @@ def test_wait_shows_progress_until_the_end(start, retire, daemon, fleet):
     node.add_pod("web")
     running = daemon(QUICK)
     command = start(node.name, "--wait")
-    assert shown(command, "Draining: an operator asked")
+    assert shown(command, "Draining: admin asked")
     wait_for(fleet.evicted, "the eviction")
     fleet.stop_evicted_pods()
     status, out, err = result(command)

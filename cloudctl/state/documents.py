@@ -26,6 +26,8 @@ PARTS = {
     "state": 'no Node is deleted on "not found", no retirement that needs a replacement begins, and no '
     "instance that never joined is terminated",
 }
+# This one is never stored. The daemon may not write the pause, so it tries out a creation under this name.
+TRIAL = "trial"
 _FIXES: dict[type, str] = {
     Denied: "If that names a quota, raise it. Else grant the rights of the chart's Role",
     Invalid: "If it is immutable, create it again with the same data and without that field",
@@ -56,7 +58,8 @@ class Installation(NamedTuple):
 
     def unwritable(self, part: str, error: ApiError) -> str:
         """What to tell the operator."""
-        problem = f"cannot write ConfigMap {self.config_map(part)}, so {PARTS[part]}: {error}"
+        loss = "the first `pause` may fail too" if part == TRIAL else PARTS[part]
+        problem = f"cannot write ConfigMap {self.config_map(part)}, so {loss}: {error}"
         return ". ".join(filter(None, (problem, _FIXES.get(type(error)))))
 
     def __str__(self) -> str:
@@ -105,12 +108,12 @@ class Documents:
         self._transport = transport
 
     def read(self, document: Document[T]) -> T | None:
-        return self._content(document, self._get(document.part))
+        return self._content(document, self.get(document.part))
 
     def update(self, document: Document[T], change: Callable[[T | None], T], gate: WriteGate) -> T:
         """Writes only over the content that `change` was given, so nothing is overwritten unseen."""
         for _ in range(TRIES):
-            config_map = self._get(document.part) or self._apply(document.part, gate)
+            config_map = self.get(document.part) or self._apply(document.part, gate)
             before = self._content(document, config_map)
             if (after := change(before)) == before:
                 return after
@@ -130,17 +133,17 @@ class Documents:
         self._apply(part, gate, is_trial=True)
 
     def is_immutable(self, part: str) -> bool:
-        return bool((config_map := self._get(part)) and config_map.immutable)
+        return bool((config_map := self.get(part)) and config_map.immutable)
 
-    def _content(self, document: Document[T], config_map: ConfigMap | None) -> T | None:
-        text = config_map.data.get(document.key) if config_map else None
-        return None if text is None else document.parse(text, self.where)
-
-    def _get(self, part: str) -> ConfigMap | None:
+    def get(self, part: str) -> ConfigMap | None:
         try:
             return self._send("GET", part)
         except NotFound:
             return None
+
+    def _content(self, document: Document[T], config_map: ConfigMap | None) -> T | None:
+        text = config_map.data.get(document.key) if config_map else None
+        return None if text is None else document.parse(text, self.where)
 
     def _apply(self, part: str, gate: WriteGate, is_trial: bool = False) -> ConfigMap:
         # RBAC cannot limit a POST to one name. It can limit an apply, which has the name in its path.

@@ -7,15 +7,16 @@ from cloudctl.kube.transport import Transport
 from cloudctl.model.errors import ApiError, NotFound
 from cloudctl.model.permissions import Access
 from cloudctl.runtime.gate import open_gate
-from cloudctl.state.documents import PARTS, Documents, Installation
+from cloudctl.state.documents import PARTS, TRIAL, Documents, Installation
 
 
 def state_access(where: Installation) -> list[Access]:
     """It can only read the pause, so no fault of its own can lift one."""
+    verbs = dict.fromkeys(PARTS, ("get", "create", "patch")) | {"pause": ("get",), TRIAL: ("create", "patch")}
     return [
         Access(verb, "configmaps", namespace=where.namespace, name=where.config_map(part))
-        for part in PARTS
-        for verb in (["get"] if part == "pause" else ["get", "create", "patch"])
+        for part in verbs
+        for verb in verbs[part]
     ]
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import structlog
 
-from cloudctl.model.errors import ApiError, UnreadableState, WriteRefused
+from cloudctl.model.errors import ApiError, Invalid, UnreadableState, WriteRefused
 from cloudctl.runtime.gate import WriteGate
-from cloudctl.state.documents import Document, Documents, T
+from cloudctl.state.documents import TRIAL, Document, Documents, T
+from cloudctl.state.pause import PAUSE
 
 log = structlog.get_logger()
 
@@ -38,6 +39,9 @@ class StateStore:
 
     def try_writing(self, part: str, gate: WriteGate) -> None:
         """Finds out whether a write would fail, before a decision depends on one."""
+        if part in (PAUSE.part, TRIAL):
+            self._try_pausing(gate)
+            return
         with suppress(ApiError, WriteRefused), self._writing(part) as documents:
             documents.try_writing(part, gate)
 
@@ -54,6 +58,20 @@ class StateStore:
                 self.read(document)
         for part in parts:
             self.try_writing(part, gate)
+
+    def _try_pausing(self, gate: WriteGate) -> None:
+        """Only operators may write the pause, so this looks for what would refuse them."""
+        if self._documents is None:
+            return
+        with suppress(ApiError, WriteRefused):
+            # If this fails, so does the brake's read, and the brake says so.
+            pause = self._documents.get(PAUSE.part)
+            with suppress(Invalid), self._writing(PAUSE.part):
+                if pause and pause.immutable:
+                    raise Invalid("it is immutable")
+            with self._writing(TRIAL) as documents:
+                if pause is None:  # a quota refuses only a creation
+                    documents.try_writing(TRIAL, gate)
 
     @contextmanager
     def _noting_content(self, document: Document[Any]) -> Iterator[None]:

@@ -6,6 +6,8 @@ ALWAYS = {"list nodes", "watch nodes"}
 EVENTS = {"create events in default"}
 STATE = {
     "get configmaps cloudctl.pause in kube-system",
+    "create configmaps cloudctl.trial in kube-system",
+    "patch configmaps cloudctl.trial in kube-system",
     *(
         f"{verb} configmaps cloudctl.{part} in kube-system"
         for verb in ("get", "create", "patch")

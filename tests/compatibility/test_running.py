@@ -17,13 +17,21 @@ from tests.compatibility.facts import RELEASED, cloudctl, leaves, run_all, value
 
 CONFIG = RELEASED / "config.yaml"
 RBAC = json.loads((RELEASED / "rbac.json").read_text())
-# The changelog's steps: a drain's new rules, and an annotation for pods that have no controller.
+# The changelog's steps: new rules for drains and the pause, and an annotation for pods with no controller.
 RBAC[""] += [
     {"apiGroups": [""], "resources": ["pods"], "verbs": ["watch"]},
     {"apiGroups": [""], "resources": ["persistentvolumeclaims", "persistentvolumes"], "verbs": ["get"]},
     {"apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": ["list"]},
     {"apiGroups": ["storage.k8s.io"], "resources": ["volumeattachments"], "verbs": ["list", "watch"]},
 ]
+RBAC["kube-system"].append(
+    {
+        "apiGroups": [""],
+        "resources": ["configmaps"],
+        "resourceNames": ["kept.trial"],
+        "verbs": ["create", "patch"],
+    }
+)
 SAFE_TO_EVICT = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}
 PODS = "/api/v1/namespaces/default/pods"
 RETIRE = {"node-restriction.kubernetes.io/cloudctl-retire": "true"}

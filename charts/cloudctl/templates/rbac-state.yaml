@@ -22,6 +22,11 @@ rules:
       - {{ printf "%s.%s" $settings.name . | quote }}
       {{- end }}
     verbs: [get, create, patch]
+  # It creates this one only as a dry run, to learn whether a quota or a policy would refuse a pause.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ printf "%s.trial" $settings.name | quote }}]
+    verbs: [create, patch]
 ---
 {{ include "cloudctl.binding" (dict "root" . "name" $name "namespace" $settings.leaseNamespace) }}
 {{- end }}

@@ -1,7 +1,8 @@
 """Is the daemon well, and what is it waiting for?"""
 
 from contextlib import suppress
-from typing import Any
+from enum import Enum, auto
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,6 +21,36 @@ from cloudctl.state.status import STATUS, Status
 LEASE_SLACK = 3.0
 
 
+class Symptom(Enum):
+    """A problem that the command finds itself. It is in no published status, so each needs its own way to
+    an alert, which tests/on_call/test_alerts.py follows."""
+
+    NO_LEADER = auto()
+    NO_STATUS = auto()
+    IMMUTABLE_STATUS = auto()
+    FORMER_LEADERS_STATUS = auto()
+    OLD_STATUS = auto()
+    UNREADABLE_STATUS = auto()
+    UNREADABLE_PAUSE = auto()
+    REFUSED_STATUS = auto()
+    REFUSED_PAUSE = auto()
+
+
+class Observation(NamedTuple):
+    symptom: Symptom
+    text: str
+
+
+class Examination(NamedTuple):
+    now: float
+    status: Status | None
+    leader: str | None
+    stale: str | None
+    pause_id: str
+    pause: Pause | None
+    observations: list[Observation]
+
+
 def pause_entry(pause: Pause | None) -> dict[str, Any] | None:
     return (
         pause
@@ -34,30 +65,41 @@ def pause_entry(pause: Pause | None) -> dict[str, Any] | None:
     ) or None
 
 
-def read_status(transport: Transport, where: Installation) -> dict[str, Any]:
+def examine(transport: Transport, where: Installation) -> Examination:
     documents = Documents(transport, where)
-    unreadable: list[str] = []
+    unreadable: list[Observation] = []
 
-    def read(document: Document[T]) -> T | None:
+    def read(document: Document[T], symptom: Symptom) -> T | None:
         try:
             return documents.read(document)
         except UnreadableState as error:
-            unreadable.append(str(error))
+            unreadable.append(Observation(symptom, str(error)))
             raise
+
+    def refused(part: str, symptom: Symptom) -> list[Observation]:
+        return [Observation(symptom, each) for each in refused_writes(transport, where, [part])]
 
     status = None
     with suppress(UnreadableState):
-        status = read(STATUS)
+        status = read(STATUS, Symptom.UNREADABLE_STATUS)
     now = transport.server_now()
     leader = _leader(transport, where, status)
     stale = _why_stale(documents, status, leader, now)
-    problems = ["nobody leads"] if leader is None else [stale] if stale and not unreadable else []
-    record_id, pause = read_pause(read, now)
-    shown = status or Status(leader="", release="")
+    found = [stale] if stale and not unreadable else []
+    if leader is None:
+        found = [Observation(Symptom.NO_LEADER, "nobody leads")]
+    pause_id, pause = read_pause(lambda document: read(document, Symptom.UNREADABLE_PAUSE), now)
     # The leader may not write the pause, and cannot publish that it cannot publish.
-    unwritable = refused_writes(transport, where, [PAUSE.part, STATUS.part] if stale else [PAUSE.part])
-    problems = list(dict.fromkeys((*problems, *unreadable, *unwritable, *shown.problems)))
-    is_taken_up = not stale and shown.pause_id == record_id
+    found += unreadable + refused(PAUSE.part, Symptom.REFUSED_PAUSE)
+    if stale:
+        found += refused(STATUS.part, Symptom.REFUSED_STATUS)
+    return Examination(now, status, leader, stale.text if stale else None, pause_id, pause, found)
+
+
+def read_status(transport: Transport, where: Installation) -> dict[str, Any]:
+    now, status, leader, stale, pause_id, pause, observations = examine(transport, where)
+    shown = status or Status(leader="", release="")
+    is_taken_up = not stale and shown.pause_id == pause_id
     return {
         "name": where.name,
         "namespace": where.namespace,
@@ -92,7 +134,7 @@ def read_status(transport: Transport, where: Installation) -> dict[str, Any]:
             for each in shown.unregistered
         ],
         "unregisteredCount": shown.unregistered_count,
-        "problems": problems,
+        "problems": list(dict.fromkeys((*(each.text for each in observations), *shown.problems))),
     }
 
 
@@ -107,17 +149,22 @@ def _leader(transport: Transport, where: Installation, status: Status | None) ->
     return status.leader if status and status.is_fresh(transport.server_now()) else None
 
 
-def _why_stale(documents: Documents, status: Status | None, leader: str | None, now: float) -> str | None:
+def _why_stale(
+    documents: Documents, status: Status | None, leader: str | None, now: float
+) -> Observation | None:
     if status is None:
         if leader:
-            return "the leader publishes no status. Its log says why"
-        return "no daemon has published a status here. Check --name and --namespace."
-    age = format_duration(round(max(0.0, now - status.published)))
+            return Observation(Symptom.NO_STATUS, "the leader publishes no status. Its log says why")
+        advice = "no daemon has published a status here. Check --name and --namespace."
+        return Observation(Symptom.NO_LEADER, advice)
+    age = f"this is from {format_duration(round(max(0.0, now - status.published)))} ago"
     if documents.is_immutable(STATUS.part):
         name = documents.where.config_map(STATUS.part)
-        return (
-            f"this is from {age} ago: ConfigMap {name} is immutable. Delete it, and the leader makes another"
-        )
+        text = f"{age}: ConfigMap {name} is immutable. Delete it, and the leader makes another"
+        return Observation(Symptom.IMMUTABLE_STATUS, text)
     if status.leader != leader:
-        return f"this is from {age} ago, and from a leader that has {'stopped' if status.stopped else 'gone'}"
-    return None if status.is_fresh(now) else f"this is from {age} ago: the leader has not published since"
+        text = f"{age}, and from a leader that has {'stopped' if status.stopped else 'gone'}"
+        return Observation(Symptom.FORMER_LEADERS_STATUS, text)
+    if status.is_fresh(now):
+        return None
+    return Observation(Symptom.OLD_STATUS, f"{age}: the leader has not published since")

@@ -28,6 +28,10 @@ class RetirementMetrics:
         self.oldest = metrics.gauge(
             "cloudctl_oldest_node_age_seconds", "The age of a group's oldest Node.", "group"
         )
+        self.max_age = metrics.gauge("cloudctl_max_node_age_seconds", "retirement.maxAge, or 0 without one.")
+        self.overdue = metrics.gauge(
+            "cloudctl_max_age_overdue_seconds", "For how long maxAge could have retired the oldest Node."
+        )
         self.duration = metrics.histogram(
             "cloudctl_retirement_duration_seconds",
             "Duration of retirement operations.",

@@ -8,7 +8,9 @@ import structlog
 
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
 from cloudctl.controllers.retirement.triggers import age
+from cloudctl.controllers.retirement.triggers.trigger import AGE
 from cloudctl.controllers.retirement.watchlist import Watchlist
+from cloudctl.controllers.retirement.windows import next_opening
 from cloudctl.controllers.spec import Dependencies
 from cloudctl.model.errors import ApiError, Denied, Unauthenticated
 from cloudctl.model.group import Group
@@ -135,12 +137,58 @@ class GroupScan(Scan):
         return Notes(problems=problems)
 
 
+class AgeScan(Scan):
+    """It also keeps the gauges of `maxAge`."""
+
+    def __init__(self, queue: WorkQueue, live: LiveConfig, given: Dependencies, watchlist: Watchlist) -> None:
+        super().__init__(queue, live, "the Nodes' ages", self._scan_ages)
+        self._nodes = given.informers.node_cache
+        self._watchlist = watchlist
+        self._metrics = RetirementMetrics(given.metrics)
+        self._lock = threading.Lock()
+        self._is_stopped = False
+        self._near: set[str] = set()  # UIDs
+
+    def _scan_ages(self, at: Snapshot) -> list[str]:
+        near = [node for node in self._nodes.all() if age.is_near(node, at)]
+        before, self._near = self._near, {node.uid for node in near}
+        self._export(
+            at.config.retirement.max_age or 0.0, self._overdue(near, at.for_controller("retirement"))
+        )
+        return oldest_first(node for node in near if node.uid not in before)
+
+    def _overdue(self, near: Iterable[Node], at: Snapshot) -> float:
+        """A Node that is not Ready may be parked on a stopped instance, which maxAge leaves alone."""
+        settings = at.config.retirement
+        dues = (
+            node.created + (settings.max_age or 0.0)  # a trigger's own time is lost once it has begun
+            for node, named in at.scope.covered(node for node in near if node.is_ready)
+            if any(each.cause == AGE for each in self._watchlist.triggers(node, named.instance_id, at))
+        )
+        due = min(dues, default=at.now)
+        return max(0.0, at.now - (next_opening(settings.windows, due) or due))
+
+    def _export(self, max_age: float, overdue: float) -> None:
+        with self._lock:
+            # A scan can outlast the term, or the reload that switches retirement off.
+            is_on = not self._is_stopped and self._live.snapshot().config.retirement.enabled
+            self._metrics.max_age.set(max_age if is_on else 0)
+            self._metrics.overdue.set(overdue if is_on else 0)
+
+    def on_reload(self) -> None:
+        if not self._live.snapshot().config.retirement.enabled:
+            self._export(0, 0)
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._export(0, 0)
+
+
 class Scans:
     def __init__(self, given: Dependencies, watchlist: Watchlist) -> None:
         self._given = given
         self._nodes = given.informers.node_cache
         self._watchlist = watchlist
-        self._near_max_age: set[str] = set()  # UIDs
         self._has_health_news = threading.Event()
         given.hints.subscribe("health", lambda node: self._has_health_news.set())
 
@@ -149,7 +197,7 @@ class Scans:
         settings = config.retirement
         found: list[Source] = [GroupScan(queue, live, self._given, self._watchlist)]
         if settings.max_age:
-            found.append(Scan(queue, live, "the Nodes' ages", self._ages))
+            found.append(AgeScan(queue, live, self._given, self._watchlist))
         if settings.scheduled_events:
             found.append(Scan(queue, live, "the scheduled events", self._events))
         if settings.scheduled_events and config.interruptions.enabled:
@@ -169,11 +217,6 @@ class Scans:
                 self._status_checks(at)
             if settings.outdated_after is not None or settings.max_age:
                 self._watchlist.note_groups(self._given.groups.scan(at), at.now)
-
-    def _ages(self, at: Snapshot) -> list[str]:
-        near = [node for node in self._nodes.all() if age.is_near(node, at)]
-        before, self._near_max_age = self._near_max_age, {node.uid for node in near}
-        return oldest_first(node for node in near if node.uid not in before)
 
     def _events(self, at: Snapshot) -> list[str]:
         return self._names(self._watchlist.note_events(self._given.ec2.all_scheduled_events()))

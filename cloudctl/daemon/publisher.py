@@ -43,7 +43,7 @@ DEPTH_STEP = 100
 # How often the state is tried out: what has a problem, and what is written too seldom to show one in time.
 RECHECK_PERIOD = 10.0
 TRIAL_PERIOD = 600.0
-SELDOM_WRITTEN = ("state", "history")
+SELDOM_WRITTEN = ("state", "history", "pause")
 # One fault can strike every Node, and must not push the other problems out of the list.
 PROBLEMS_OF_A_KIND = 10
 
@@ -73,6 +73,9 @@ class Publisher:
         self._config_written_at = self._rechecked_at = self._tried_at = -math.inf
         self._node_counter = NodeCounter(given.informers.nodes, given.metrics.nodes)
         self.notes: Notes | None = None  # of all the controllers, at the last look
+        # Read at each scrape, since a publisher that hangs sets no gauge.
+        began = given.clock.monotonic()
+        given.metrics.status_age.set_function(lambda: given.clock.monotonic() - max(began, self._written_at))
 
     def run(self, stop: threading.Event) -> None:
         """Once `stop` is set, it saves what is left."""
@@ -98,6 +101,7 @@ class Publisher:
         if stopped:
             self._node_counter.stop()
             self._given.metrics.problems.set(0)
+            self._given.metrics.status_age.set_function(lambda: 0)
 
     def _try_state(self, at: Snapshot) -> None:
         store, gate = self._given.state, self._leader.gate

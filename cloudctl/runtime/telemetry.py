@@ -100,6 +100,7 @@ class Metrics:
         )
         for outcome in ("sent", "failed", "dropped"):
             self.notifications.labels(outcome)
+        self.status_age = gauge("cloudctl_status_age_seconds", "Since the leader last published its status.")
         self.nodes = gauge("cloudctl_nodes", "Nodes that the leader looks after, or skips.", "state")
         gauge("cloudctl_build_info", "Always 1.", "version").labels(__version__).set(1)
         self.events_dropped = counter("cloudctl_events_dropped_total", "Events that could not be sent.")

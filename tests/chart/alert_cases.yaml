@@ -200,3 +200,184 @@ tests:
             exp_annotations:
               summary: ours cannot use its queue, so AWS may take instances before they are drained.
       - {alertname: CloudctlInterruptionQueueFailing, eval_time: 20m}
+
+  - name: a stall fires at once, and stays while a new leader finds it again
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_retirements_stalled{job="ours", instance="a"}', values: 0x4 1x9 stale}
+      - {series: 'cloudctl_retirements_stalled{job="ours", instance="b"}', values: 0x17 1x9 0x9}
+    alert_rule_test:
+      - {alertname: CloudctlRollStalled, eval_time: 4m}
+      - alertname: CloudctlRollStalled
+        eval_time: 5m
+        exp_alerts: &stalled
+          - exp_labels: {job: ours, severity: warning}
+            exp_annotations:
+              summary: A roll by ours has stalled or stopped.
+      - {alertname: CloudctlRollStalled, eval_time: 17m, exp_alerts: *stalled}
+      - {alertname: CloudctlRollStalled, eval_time: 34m}
+
+  - name: a breaker that stays tripped fires though the leader changes, and a short trip does not
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_breakers_tripped{job="ours", instance="a"}', values: 0 1x2 0x15 1x4 0x25}
+      - {series: 'cloudctl_breakers_tripped{job="ours", instance="b"}', values: 0x26 2x9 0x12}
+    alert_rule_test:
+      - {alertname: CloudctlBreakerTripped, eval_time: 8m}
+      - {alertname: CloudctlBreakerTripped, eval_time: 11m}
+      - alertname: CloudctlBreakerTripped
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {job: ours, severity: warning}
+            exp_annotations:
+              summary: So many Nodes are unhealthy that ours holds back repairs and rolls.
+      - {alertname: CloudctlBreakerTripped, eval_time: 44m}
+
+  - name: no Node of ours fires though the leader changes, until one is
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_nodes{job="ours", instance="a", state="ours"}', values: 0x30}
+      - {series: 'cloudctl_nodes{job="ours", instance="a", state="skipped"}', values: 3x4 0x25}
+      - {series: 'cloudctl_problems{job="ours", instance="a"}', values: 1x4 0x25}
+      - {series: 'cloudctl_nodes{job="ours", instance="b", state="ours"}', values: 0x14 1x15}
+      - {series: 'cloudctl_nodes{job="ours", instance="b", state="skipped"}', values: 0x6 3x23}
+      - {series: 'cloudctl_problems{job="ours", instance="b"}', values: 0x6 1x23}
+    alert_rule_test:
+      - {alertname: CloudctlNoNodes, eval_time: 9m}
+      - alertname: CloudctlNoNodes
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: ours, severity: warning}
+            exp_annotations:
+              summary: ours skips every Node, so none is looked after.
+      - {alertname: CloudctlNoNodes, eval_time: 16m}
+
+  - name: a cluster with no Nodes, and then an installation that needs none
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_nodes{job="ours", instance="a", state="ours"}', values: 0x60}
+      - {series: 'cloudctl_nodes{job="ours", instance="a", state="skipped"}', values: 0x29 3x30}
+      - {series: 'cloudctl_problems{job="ours", instance="a"}', values: 1x19 0x40}
+    alert_rule_test:
+      - {alertname: CloudctlNoNodes, eval_time: 15m}
+      - {alertname: CloudctlNoNodes, eval_time: 55m}
+
+  - name: an incomplete drain fires for half an hour, though its leader goes, and a whole one never
+    interval: 1m
+    input_series:
+      - series: 'cloudctl_interruption_drains_total{job="ours", instance="a", outcome="incomplete"}'
+        values: 0x9 1x4 stale
+      - {series: 'cloudctl_interruption_drains_total{job="ours", instance="a", outcome="drained"}', values: 0+1x14 stale}
+      - {series: 'cloudctl_interruption_drains_total{job="ours", instance="b", outcome="incomplete"}', values: 0x50}
+    alert_rule_test:
+      - {alertname: CloudctlDrainIncomplete, eval_time: 9m}
+      - alertname: CloudctlDrainIncomplete
+        eval_time: 10m
+        exp_alerts: &incomplete
+          - exp_labels: {job: ours, severity: warning}
+            exp_annotations:
+              summary: In the last 30 minutes, ours could not move every pod off an interrupted Node in time.
+      - {alertname: CloudctlDrainIncomplete, eval_time: 30m, exp_alerts: *incomplete}
+      - {alertname: CloudctlDrainIncomplete, eval_time: 45m}
+
+  - name: what a new pod has counted before its first scrape fires, and an old pod's past does not
+    interval: 1m
+    input_series:
+      - {series: 'process_start_time_seconds{job="ours", instance="a"}', values: -86400x60}
+      - {series: 'cloudctl_interruption_drains_total{job="ours", instance="a", outcome="incomplete"}', values: 7x60}
+      - {series: 'cloudctl_retirements_total{job="ours", instance="a", outcome="failed"}', values: 7x60}
+      - {series: 'process_start_time_seconds{job="ours", instance="b"}', values: _x10 580x50}
+      - {series: 'cloudctl_interruption_drains_total{job="ours", instance="b", outcome="incomplete"}', values: _x10 1x50}
+      - {series: 'cloudctl_retirements_total{job="ours", instance="b", outcome="failed"}', values: _x10 1x50}
+    alert_rule_test:
+      - {alertname: CloudctlDrainIncomplete, eval_time: 9m}
+      - {alertname: CloudctlRetirementFailed, eval_time: 9m}
+      - {alertname: CloudctlDrainIncomplete, eval_time: 11m, exp_alerts: *incomplete}
+      - alertname: CloudctlRetirementFailed
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: ours, severity: warning}
+            exp_annotations:
+              summary: A retirement by ours failed in the last 30 minutes.
+      - {alertname: CloudctlDrainIncomplete, eval_time: 45m}
+      - {alertname: CloudctlRetirementFailed, eval_time: 45m}
+
+  - name: instances that stay without a Node fire though the leader changes, and one that joins late does not
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_unregistered_instances{job="ours", instance="a", group="workers"}', values: 2x7 stale}
+      - {series: 'cloudctl_unregistered_instances{job="ours", instance="b", group="workers"}', values: _x10 2x10 stale}
+      - {series: 'cloudctl_unregistered_instances{job="ours", instance="a", group=""}', values: 1x7 stale}
+      - {series: 'cloudctl_unregistered_instances{job="ours", instance="b", group=""}', values: _x10 1x10 0x10}
+      - {series: 'cloudctl_unregistered_instances{job="ours", instance="a", group="slow"}', values: 1x6 stale}
+    alert_rule_test:
+      - {alertname: CloudctlInstancesUnregistered, eval_time: 14m}
+      - alertname: CloudctlInstancesUnregistered
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: ours, group: workers, severity: warning}
+            exp_annotations:
+              summary: ours finds 2 instance(s) with no Node in the group workers.
+          - exp_labels: {job: ours, severity: warning}
+            exp_annotations:
+              summary: ours finds 1 instance(s) with no Node in no group.
+      - {alertname: CloudctlInstancesUnregistered, eval_time: 27m}
+
+  - name: a Node that is a day overdue fires though the leader changes, until the next is the oldest
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_max_age_overdue_seconds{job="ours", instance="a"}', values: 82800+60x99 0x60}
+      - {series: 'cloudctl_max_age_overdue_seconds{job="ours", instance="b"}', values: 0x101 88920+60x27 600+60x30}
+    alert_rule_test:
+      - {alertname: CloudctlNodesPastMaxAge, eval_time: 115m}
+      - alertname: CloudctlNodesPastMaxAge
+        eval_time: 125m
+        exp_alerts:
+          - exp_labels: {job: ours, severity: warning}
+            exp_annotations:
+              summary: A Node is past maxAge, and ours has had over a day to replace it.
+      - {alertname: CloudctlNodesPastMaxAge, eval_time: 140m}
+
+  - name: a key that is reset again and again fires though the leader changes, and one large edit does not
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_tag_repairs_total{job="ours", instance="a", key="team"}', values: 0x29 1x59 2x9 stale}
+      - {series: 'cloudctl_tag_repairs_total{job="ours", instance="b", key="team"}', values: 0x209 1x200}
+      - {series: 'cloudctl_tag_repairs_total{job="ours", instance="a", key="once"}', values: 0x54 0+50x9 450x34 stale}
+      - {series: 'cloudctl_tag_repairs_total{job="ours", instance="b", key="once"}', values: 0x410}
+    alert_rule_test:
+      - {alertname: CloudctlTagContested, eval_time: 125m}
+      - alertname: CloudctlTagContested
+        eval_time: 245m
+        exp_alerts:
+          - exp_labels: {job: ours, key: team, severity: warning}
+            exp_annotations:
+              summary: Another tool keeps changing the tag team, and ours keeps putting it back.
+      - {alertname: CloudctlTagContested, eval_time: 335m}
+
+  - name: a problem that lasts fires though the leader changes, and one that passes does not
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_problems{job="ours", instance="a"}', values: 0 1x7 0x10 2x7 0x30}
+      - {series: 'cloudctl_problems{job="ours", instance="b"}', values: 0x29 1x9 0x18}
+      - {series: 'cloudctl_status_age_seconds{job="ours", instance="a"}', values: 62x27 0x30}
+    alert_rule_test:
+      - {alertname: CloudctlProblems, eval_time: 16m}
+      - {alertname: CloudctlProblems, eval_time: 34m}
+      - alertname: CloudctlProblems
+        eval_time: 35m
+        exp_alerts: &problems
+          - exp_labels: {job: ours, severity: warning}
+            exp_annotations:
+              summary: ours has a problem that lasts. `cloudctl status` names it.
+      - {alertname: CloudctlProblems, eval_time: 46m}
+
+  - name: a status that no leader can publish fires, though each begins its age anew
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_problems{job="ours", instance="a"}', values: 0x30}
+      - {series: 'cloudctl_status_age_seconds{job="ours", instance="a"}', values: 0+60x9 0x20}
+      - {series: 'cloudctl_status_age_seconds{job="ours", instance="b"}', values: 0x9 0+60x20}
+    alert_rule_test:
+      - {alertname: CloudctlProblems, eval_time: 17m}
+      - {alertname: CloudctlProblems, eval_time: 18m, exp_alerts: *problems}

@@ -3,14 +3,13 @@
 import json
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
 
-from cloudctl.sandbox.binaries import find_binaries
 from tests.chart.helm import CHART, ROOT
+from tests.chart.prometheus import promtool
 
 ENABLED = {name: {"enabled": True} for name in ("podMonitor", "prometheusRule", "dashboard")}
 CASES = Path(__file__).with_name("alert_cases.yaml")
@@ -23,13 +22,6 @@ def manifests(renderer):
 
 def rules_of(manifests):
     return manifests.one("PrometheusRule")["spec"]["groups"][0]["rules"]
-
-
-def promtool(*arguments):
-    binary = find_binaries("promtool")["promtool"]
-    result = subprocess.run([binary, *arguments], capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def test_the_alerts_are_valid_as_rendered_and_as_a_plain_file(manifests, tmp_path):

@@ -1,4 +1,5 @@
 CONFIG_MAPS = "/api/v1/namespaces/kube-system/configmaps"
+QUOTAS = "/api/v1/namespaces/kube-system/resourcequotas"
 OLD = {"nodeEventualConsistencyGracePeriod": "0s"}
 # What cannot be used: each is stored under every key in turn.
 GARBAGE = {

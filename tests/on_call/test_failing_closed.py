@@ -13,7 +13,6 @@ from tests.on_call.support import CONFIG_MAPS, freeze, names, problems, store, s
 from tests.on_call.test_state import CAPPED, ghosts  # noqa: F401
 from tests.retirement.fleet import config, poll
 
-QUOTAS = "/api/v1/namespaces/kube-system/resourcequotas"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/cloudctl"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 FAILURES = {"403": Denied("forbidden"), "no answer": Unavailable("timed out")}
@@ -122,27 +121,6 @@ def test_status_shows_both_ends_of_a_layered_pause(rig, cloudctl):
     ends = [datetime.fromisoformat(paused[key]).timestamp() for key in ("allUntil", "until")]
     assert ends[1] - ends[0] == pytest.approx(6600, abs=60)
     assert f"all changes until {paused['allUntil']}, then deletions" in cloudctl("status").words
-
-
-@pytest.fixture
-def fill_quota(cluster):
-    def fill():
-        full = {"count/configmaps": "4"}
-        cluster.request("POST", QUOTAS, {"metadata": {"name": "tight"}, "spec": {"hard": full}})
-        cluster.request("PATCH", f"{QUOTAS}/tight/status", {"status": {"hard": full, "used": full}})
-        trial = f"{CONFIG_MAPS}?dryRun=All"
-        wait_for(lambda: is_refused(trial), "the quota to take hold")
-
-    def is_refused(path):
-        try:
-            cluster.request("POST", path, {"metadata": {"name": "trial"}})
-        except Exception as error:
-            return "exceeded quota" in str(error)
-        return False
-
-    yield fill
-    cluster.request("DELETE", QUOTAS)
-    wait_for(lambda: not is_refused(f"{CONFIG_MAPS}?dryRun=All"), "the quota to go")
 
 
 def test_a_full_quota_is_named_before_a_pause_fails(rig, cloudctl, join, fill_quota):

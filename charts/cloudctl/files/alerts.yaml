@@ -85,9 +85,14 @@ groups:
         annotations:
           summary: "{{ $labels.job }} runs on its last good config, and a pod that restarts will not start."
 
+      # `increase` misses what a process counts before its first scrape, so all of a young one's count is news.
       - alert: CloudctlRetirementFailed
         expr: |
           sum by (job) (increase(cloudctl_retirements_total{job="cloudctl", outcome="failed"}[30m])) > 0
+          or sum by (job) (
+            cloudctl_retirements_total{job="cloudctl", outcome="failed"}
+            and on (job, instance) time() - process_start_time_seconds{job="cloudctl"} < 1800
+          ) > 0
         labels:
           severity: warning
         annotations:
@@ -112,3 +117,89 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.job }} cannot use its queue, so AWS may take instances before they are drained."
+
+      # It has waited for `replacementTimeout` already. Here and below, a window bridges a change of leader.
+      - alert: CloudctlRollStalled
+        expr: |
+          max by (job) (max_over_time(cloudctl_retirements_stalled{job="cloudctl"}[5m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: A roll by {{ $labels.job }} has stalled or stopped.
+
+      # `for` outlasts the window, so that one sample cannot fire it.
+      - alert: CloudctlBreakerTripped
+        expr: |
+          max by (job) (max_over_time(cloudctl_breakers_tripped{job="cloudctl"}[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: So many Nodes are unhealthy that {{ $labels.job }} holds back repairs and rolls.
+
+      # An installation for volumes alone needs no Node, and has no problem without one.
+      - alert: CloudctlNoNodes
+        expr: |
+          max by (job) (max_over_time(cloudctl_nodes{job="cloudctl", state="skipped"}[5m])) > 0
+          and max by (job) (max_over_time(cloudctl_nodes{job="cloudctl", state="ours"}[5m])) == 0
+          and max by (job) (max_over_time(cloudctl_problems{job="cloudctl"}[5m])) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} skips every Node, so none is looked after."
+
+      # An interruption can take the leader's own Node, and its successor count before its first scrape.
+      - alert: CloudctlDrainIncomplete
+        expr: |
+          sum by (job) (increase(cloudctl_interruption_drains_total{job="cloudctl", outcome="incomplete"}[30m])) > 0
+          or sum by (job) (
+            cloudctl_interruption_drains_total{job="cloudctl", outcome="incomplete"}
+            and on (job, instance) time() - process_start_time_seconds{job="cloudctl"} < 1800
+          ) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: In the last 30 minutes, {{ $labels.job }} could not move every pod off an interrupted Node in time.
+
+      - alert: CloudctlInstancesUnregistered
+        expr: |
+          max by (job, group) (max_over_time(cloudctl_unregistered_instances{job="cloudctl"}[5m])) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            {{ $labels.job }} finds {{ $value }} instance(s) with no Node in
+            {{ with $labels.group }}the group {{ . }}{{ else }}no group{{ end }}.
+
+      # A group's oldest Node may be one that maxAge leaves alone, so the daemon does the comparison.
+      - alert: CloudctlNodesPastMaxAge
+        expr: |
+          max by (job) (max_over_time(cloudctl_max_age_overdue_seconds{job="cloudctl"}[5m])) > 86400
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: A Node is past maxAge, and {{ $labels.job }} has had over a day to replace it.
+
+      # One edit can change a key on every instance, so this counts the hours with a repair, not the repairs.
+      - alert: CloudctlTagContested
+        expr: |
+          count_over_time((sum by (job, key) (increase(cloudctl_tag_repairs_total{job="cloudctl"}[1h])) > 0)[1d:1h]) >= 3
+          and sum by (job, key) (increase(cloudctl_tag_repairs_total{job="cloudctl"}[2h])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: Another tool keeps changing the tag {{ $labels.key }}, and {{ $labels.job }} keeps putting it back.
+
+      # A leader that has stopped publishing has stopped counting its problems too. `status` allows it 150 s.
+      - alert: CloudctlProblems
+        expr: |
+          max by (job) (max_over_time(cloudctl_problems{job="cloudctl"}[5m])) > 0
+          or max by (job) (max_over_time(cloudctl_status_age_seconds{job="cloudctl"}[5m])) > 150
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} has a problem that lasts. `cloudctl status` names it."

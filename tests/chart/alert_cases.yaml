@@ -381,3 +381,30 @@ tests:
     alert_rule_test:
       - {alertname: CloudctlProblems, eval_time: 17m}
       - {alertname: CloudctlProblems, eval_time: 18m, exp_alerts: *problems}
+
+  - name: a webhook that stays down fires though the leader changes, and a short outage does not
+    interval: 1m
+    input_series:
+      - series: 'cloudctl_notifications_total{job="ours", instance="a", outcome="failed"}'
+        values: 0 3 6x27 7x4 8x4 stale
+      - series: 'cloudctl_notifications_total{job="ours", instance="b", outcome="failed"}'
+        values: 0x45 1x4 2x4 3x30
+      - {series: 'cloudctl_problems{job="ours", instance="a"}', values: 0 1x2 0x25 1x9 stale}
+      - {series: 'cloudctl_problems{job="ours", instance="b"}', values: 0x45 1x14 0x25}
+    alert_rule_test:
+      - {alertname: CloudctlNotificationsFailing, eval_time: 22m}
+      - alertname: CloudctlNotificationsFailing
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {job: ours, severity: warning}
+            exp_annotations:
+              summary: ours cannot post to a webhook, so its messages are lost.
+      - {alertname: CloudctlNotificationsFailing, eval_time: 75m}
+
+  - name: a webhook that takes each message on a retry is quiet
+    interval: 1m
+    input_series:
+      - {series: 'cloudctl_notifications_total{job="ours", instance="a", outcome="failed"}', values: 0+1x40}
+      - {series: 'cloudctl_problems{job="ours", instance="a"}', values: 0x40}
+    alert_rule_test:
+      - {alertname: CloudctlNotificationsFailing, eval_time: 40m}

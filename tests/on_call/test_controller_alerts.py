@@ -6,6 +6,7 @@ from tests.chart.prometheus import assert_firing, scrape
 from tests.groups.conftest import add_group  # noqa: F401
 from tests.groups.support import CONTROL_PLANE, TAGS, config
 from tests.interruptions.support import QUIET, World
+from tests.notifications.conftest import chat, receivers  # noqa: F401
 from tests.retirement.conftest import pool_of, stepped  # noqa: F401
 from tests.retirement.rolls import window_in
 from tests.retirement.test_bad_images import stalled
@@ -64,6 +65,17 @@ def test_a_tag_that_another_tool_resets(rig, join, ec2, resets, alerts):
         scrapes.append(scrape(leader.publish()))
     assert leader.metric("cloudctl_tag_repairs_total", key="team") == sum(resets)
     assert_firing(alerts, *scrapes, minutes=70)
+
+
+def test_a_webhook_that_is_gone(rig, join, chat):  # noqa: F811
+    chat.status = 404
+    join("dead", state="terminated", ready="Unknown")
+    leader = rig(chat.config())
+    scrapes = [scrape(leader)]
+    for _ in range(6):
+        leader.settle().notify().clock.advance(300)
+        scrapes.append(scrape(leader.notify().publish()))
+    assert_firing(["CloudctlNotificationsFailing", PROBLEMS], *scrapes, minutes=5)
 
 
 class TestMaxAge:

@@ -193,6 +193,17 @@ groups:
         annotations:
           summary: Another tool keeps changing the tag {{ $labels.key }}, and {{ $labels.job }} keeps putting it back.
 
+      # A webhook that is down is tried every 5 minutes. One that takes a message on a retry is no problem.
+      - alert: CloudctlNotificationsFailing
+        expr: |
+          sum by (job) (increase(cloudctl_notifications_total{job="cloudctl", outcome="failed"}[15m])) > 0
+          and max by (job) (max_over_time(cloudctl_problems{job="cloudctl"}[15m])) > 0
+        for: 20m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} cannot post to a webhook, so its messages are lost."
+
       # A leader that has stopped publishing has stopped counting its problems too. `status` allows it 150 s.
       - alert: CloudctlProblems
         expr: |

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from cloudctl.config.keys import ConfigKey
-from cloudctl.config.problems import ConfigProblem, Place, closest, dotted, excerpt, quoted
+from cloudctl.config.problems import ConfigProblem, Place, closest, dotted, excerpt, quoted, without_url_path
 
 # A file can hold 50,000 mistakes, and explaining them all would take seconds.
 MAX_EXPLAINED = 1000
@@ -100,7 +100,9 @@ def explain_wrong_shape(key: ConfigKey, value: object) -> str:
             fix = "Start each item with a dash, on a line of its own"
     else:
         fix = "Write each as key: value, on a line of its own" + (", indented" if key.path else "")
-    found = _SHAPE_WORDS[type(value)] if isinstance(value, list | dict) else quoted(value)
+    found = (
+        _SHAPE_WORDS[type(value)] if isinstance(value, list | dict) else quoted(without_url_path(str(value)))
+    )
     return f"expected {' or '.join(_SHAPE_WORDS[each] for each in key.input_types)}, not {found}. {fix}"
 
 

@@ -70,9 +70,14 @@ def dotted(path: KeyPath) -> str:
     return "".join(parts).removeprefix(".")
 
 
+def without_url_path(text: str) -> str:
+    """For text where no URL belongs. It may be a webhook's, whose path is a secret."""
+    return re.sub(r"(://[^/\s]*/)\S+", r"\1...", text)
+
+
 def excerpt(text: str) -> str:
     """A user's text, shortened and escaped to fit on one line of a message."""
-    text = re.sub(r"(://[^/\s]*/)\S+", r"\1...", text)  # a webhook's path is a secret
+    text = without_url_path(text)
     if len(text) > _MAX_SHOWN_LENGTH:
         text = f"{text[:_MAX_SHOWN_LENGTH]}..."
     return text if text.isprintable() and text.strip() else repr(text)

@@ -106,9 +106,8 @@ class Notifier:
         news: list[News] = [*rolls.starts(notes.rolls if notes else {}, math.inf if is_last else at.now)]
         news += self._pools.with_pools(picked, may_ask=not (is_last or self._given.aws.problem))
         if notes:
-            news += problems.step(notes.problems, at.now)
-            if not at.pause:
-                news += rolls.ends(notes.rolls, told, at.now)
+            news += problems.step(notes, at.now)
+            news += rolls.ends(notes.rolls, told, at.now)
         return news
 
     def _origin(self, at: Snapshot) -> Origin:

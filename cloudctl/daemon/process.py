@@ -249,16 +249,25 @@ class Daemon:
             raise WriteRefused("this process is not the leader")
 
     def _not_ready(self) -> list[str]:
-        problems = [self._waiting_for, self._elector.problem if self._elector else ""]
+        return list(dict.fromkeys(each.text for each in self._unready()))
+
+    def _unready(self) -> list[Problem]:
+        texts = [("aws", self._waiting_for), ("lease", self._elector.problem if self._elector else "")]
         if term := self._term:
-            problems += [*term.problems(), self._connections.aws.problem]
+            texts += [
+                *(("cluster", each) for each in term.problems()),
+                ("aws", self._connections.aws.problem),
+            ]
         elif self._leads():
-            problems.append("the controllers are starting")
-        return list(dict.fromkeys(filter(None, problems)))
+            texts.append(("cluster", "the controllers are starting"))
+        return [Problem(ProblemKind.NOT_READY, text, subject) for subject, text in texts if text]
 
     def _problems(self) -> list[Problem]:
-        problems = [Problem(ProblemKind.NOT_READY, each) for each in self._not_ready()]
-        return [*problems, *filter(None, [self._config_problem]), *self._connections.outboxes.problems()]
+        return [
+            *self._unready(),
+            *filter(None, [self._config_problem]),
+            *self._connections.outboxes.problems(),
+        ]
 
     def _new_elector(self, where: Installation) -> Elector:
         connections = self._connections

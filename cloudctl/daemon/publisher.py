@@ -16,7 +16,7 @@ from cloudctl.daemon.brake import PauseBrake
 from cloudctl.daemon.node_counter import NodeCounter
 from cloudctl.model.errors import ApiError, UnreadableState, WriteRefused
 from cloudctl.model.notes import InstanceNote, Notes, RollNote
-from cloudctl.model.problem import Problem, ProblemKind
+from cloudctl.model.problem import Problem
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.manager import Manager
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
@@ -141,9 +141,8 @@ class Publisher:
         interrupted: dict[str, str] = {}
         unregistered: list[InstanceNote] = []
         rolls: dict[str, RollNote] = {}
-        problems = list(self._leader.problems())
-        problems += (Problem(ProblemKind.STATE, each) for each in given.state.problems())
-        problems += [*self._node_counter.problems(at), *given.drainer.problems()]
+        problems = [*self._leader.problems(), *given.state.problems(), *self._node_counter.problems(at)]
+        problems += given.drainer.problems()
         for name, loop in self._manager.loops.items():
             if loop.driver.is_enabled(at.config):
                 notes = loop.notes()

@@ -1,6 +1,6 @@
 """What a controller or a source has to say in `cloudctl status`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from cloudctl.model.problem import Problem
@@ -20,12 +20,14 @@ class InstanceNote(NamedTuple):
 class RollNote(NamedTuple):
     """The Nodes of a pool whose retirement is due."""
 
+    nodes: Collection[str] = ()  # all of them
     moving: int = 0  # those under way, and those that wait only for their turn
     held: int = 0
-    # One of those that are held, and why. If any is protected, it is one of those.
+    blocked: int = 0  # those of the held for which that is a problem, or will be
+    protected: int = 0  # those of the held
+    # One of the held, and why. It is a protected one only if all are.
     node: str = ""
     why: str = ""
-    is_protected: bool = False
 
 
 class Notes(NamedTuple):

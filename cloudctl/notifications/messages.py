@@ -145,6 +145,8 @@ def _some(names: Iterable[str]) -> str:
 
 
 def _as_text(text: str) -> str:
-    """Slack reads mentions and links in angle brackets. Others that take its format read @here and [a](b)."""
+    """Slack reads mentions in angle brackets, and links a URL. Others that take its format read more."""
     text = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"(?<![A-Za-z0-9])@|@(?=everyone|here)|\](?=\()", "\\g<0>\N{ZERO WIDTH SPACE}", text)
+    return re.sub(
+        r"(?<![A-Za-z0-9])@|@(?=everyone|here)|\](?=\()|:(?=//)", "\\g<0>\N{ZERO WIDTH SPACE}", text
+    )

@@ -6,7 +6,8 @@ from cloudctl.notifications.told import ToldProblem
 from cloudctl.state.history import Entry
 
 # These actions are only posted, and are not in the history.
-ROLL_ENDED, ROLL_BLOCKED, DROPPED, TEST = "roll-ended", "roll-blocked", "notifications-dropped", "test"
+ROLL_ENDED, ROLL_WAITS, ROLL_BLOCKED = "roll-ended", "roll-waits", "roll-blocked"
+DROPPED, TEST = "notifications-dropped", "test"
 FAILURES = ("retirement-failed", "replacement-failed", "interruption-incomplete", ROLL_BLOCKED, DROPPED)
 
 

@@ -22,7 +22,7 @@ from cloudctl.state.history import Entry
 log = structlog.get_logger()
 
 POLL = 0.25
-MAX_WAITING = 1000
+MAX_WAITING, MAX_MISSED = 1000, 200
 # News waits this long for more. While more keeps coming, each message waits longer after the last.
 LINGER = 4.0
 SPACING = Backoff(first=5.0, limit=60.0)
@@ -49,6 +49,9 @@ class Outbox:
         self._in_a_row = 0
         self._is_hurried = False
         self._dropped = 0  # of which the webhook has not heard
+        self._missed: list[
+            ProblemChange
+        ] = []  # its last word of each problem, which goes with the next message
         # The message in hand: its news, how many drops it tells of, and how often it has failed.
         self._sending: list[News] = []
         self._sending_drops = self._tries = 0
@@ -117,11 +120,11 @@ class Outbox:
             gap = min(spacing, WARNING_SPACING) if any(map(is_warning, self._waiting)) else spacing
             due = -math.inf if self._is_hurried else max(self._waiting_since + LINGER, self._sent_at + gap)
         else:
-            due = self._sent_at + DROPS_PERIOD if self._dropped else math.inf
+            due = self._sent_at + DROPS_PERIOD if self._dropped or self._missed else math.inf
         if now < due:
             return False
         self._in_a_row = self._in_a_row + 1 if self._waiting_since < self._sent_at + spacing else 0
-        self._sending, self._waiting = self._waiting, []
+        self._sending, self._missed, self._waiting = [*self._missed, *self._waiting], [], []
         self._sent_at, self._sending_drops, self._tries = now, self._dropped, 0
         if self._dropped:
             why = f"{self._dropped:,} were not delivered here. The history and the status have them"
@@ -141,7 +144,9 @@ class Outbox:
             if gives_up or self._tries >= LASTING_FAILURES:
                 self._failure = str(error)
             if gives_up:
-                self._drop(len(self._sending) - bool(self._sending_drops))
+                changes = {each.key: each for each in self._sending if isinstance(each, ProblemChange)}
+                self._missed = [*changes.values()][-MAX_MISSED:]
+                self._drop(len(self._sending) - len(self._missed) - bool(self._sending_drops))
                 self._sending, self._sent_at = [], self._clock.monotonic()
 
     def _drop(self, number: int) -> None:

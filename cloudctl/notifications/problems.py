@@ -1,8 +1,9 @@
 """Decides when a problem has begun and when it has ended. Pure, but for its own memory."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 
+from cloudctl.model.notes import Notes, RollNote
 from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.notifications.news import ProblemChange
 from cloudctl.notifications.told import REDISCOVERY, ToldProblem
@@ -11,12 +12,15 @@ from cloudctl.state.documents import clipped
 # A problem must last this long to have begun, and stay away this long to have ended.
 SETTLES = 10.0
 # One lost call, or a large cluster's first list, makes a pod unready for a while.
-_SLOW = {ProblemKind.NOT_READY: 90.0}
+_SLOW: dict[str, float] = {ProblemKind.NOT_READY: 90.0}
 # These have waited out a timeout already.
 _OVERDUE = (ProblemKind.ROLL_STALLED, ProblemKind.RETIREMENT_FAILED)
 # They bound `notified.json`. Further problems are told as these end.
 MOST, MOST_OF_A_KIND = 100, 25
-MAX_TEXT = 800
+MAX_TEXT, MAX_KEY = 800, 400
+# Each time that a problem has come back lately, it must stay away four times as long.
+FLAP_MEMORY, LONGEST_ABSENCE = 3 * 3600.0, 1800.0
+ENDS_KEPT = 500
 
 
 class ProblemTracker:
@@ -25,27 +29,41 @@ class ProblemTracker:
         self._seen_since: dict[str, float] = {}  # of those that are not told yet
         self._ends_at = dict.fromkeys(told, now + REDISCOVERY)
         self._last_seen = dict.fromkeys(told, now)
+        self._ends: list[tuple[float, str]] = []  # the recent ones, with their keys
 
-    def step(self, problems: Iterable[Problem], now: float) -> list[ProblemChange]:
+    def step(self, notes: Notes, now: float) -> list[ProblemChange]:
         current: dict[str, Problem] = {}
-        for each in problems:
-            current.setdefault(each.key, each)
+        for each in notes.problems:
+            current.setdefault(clipped(each.key, MAX_KEY), each)
         self._seen_since = {key: self._seen_since.get(key, now) for key in current if key not in self.told}
-        changes = []
-        for key in [key for key in self.told if key not in current and now >= self._ends_at[key]]:
-            del self._ends_at[key]
-            changes.append(ProblemChange(key, self.told.pop(key), self._last_seen.pop(key)))
+        self._ends = [each for each in self._ends[-ENDS_KEPT:] if now < each[0] + FLAP_MEMORY]
+        flaps = Counter(key for _, key in self._ends)
+        changes = list(self._begin(current, now))
+        for key, problem in list(self.told.items()):
+            if key in current or _is_unmended(problem, notes.rolls):
+                absence = min(LONGEST_ABSENCE, _SLOW.get(problem.kind, SETTLES) * 4 ** flaps[key])
+                self._ends_at[key], self._last_seen[key] = now + absence, now
+            elif now >= self._ends_at[key]:
+                del self._ends_at[key], self.told[key]
+                self._ends.append((now, key))
+                changes.append(ProblemChange(key, problem, self._last_seen.pop(key)))
+        return changes
+
+    def _begin(self, current: Mapping[str, Problem], now: float) -> Iterator[ProblemChange]:
         counts = Counter(each.kind for each in self.told.values())
-        for key, problem in current.items():
-            settles = _SLOW.get(problem.kind, SETTLES)
-            if key not in self.told:
-                since = self._seen_since[key]
-                has_lasted = problem.kind in _OVERDUE or now >= since + settles
-                if not has_lasted or len(self.told) >= MOST or counts[problem.kind] >= MOST_OF_A_KIND:
-                    continue
+        for key, since in self._seen_since.items():
+            problem = current[key]
+            has_lasted = problem.kind in _OVERDUE or now >= since + _SLOW.get(problem.kind, SETTLES)
+            if has_lasted and len(self.told) < MOST and counts[problem.kind] < MOST_OF_A_KIND:
                 counts[problem.kind] += 1
                 text = clipped(problem.for_webhooks, MAX_TEXT)
                 self.told[key] = ToldProblem(problem.kind, text, since, problem.node, problem.pool)
-                changes.append(ProblemChange(key, self.told[key]))
-            self._ends_at[key], self._last_seen[key] = now + settles, now
-        return changes
+                yield ProblemChange(key, self.told[key])
+
+
+def _is_unmended(problem: ToldProblem, rolls: Mapping[str, RollNote]) -> bool:
+    """A new leader or a new template starts a timeout afresh. So only progress shows that a stall is over."""
+    if problem.kind not in _OVERDUE:
+        return False
+    roll = rolls.get(problem.pool, RollNote())
+    return problem.node in roll.nodes if problem.node else bool(roll.blocked and not roll.moving)

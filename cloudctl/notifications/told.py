@@ -20,7 +20,9 @@ class ToldRoll(msgspec.Struct, rename="camel", frozen=True, omit_defaults=True):
     retired: int = 0
     last_node: str = ""
     last_instance_id: str = ""
+    is_by_age: bool = False  # nothing else has begun a retirement
     is_resting: bool = False  # its end has been told, and some Nodes still wait
+    is_protected: bool = False  # so has that all of those are protected
 
 
 class Told(Stored, frozen=True):

@@ -56,13 +56,13 @@ def read_url(webhook: Webhook) -> str:
 
 def post(webhook: Webhook, news: Sequence[News], origin: Origin, timeout: float = TIMEOUT) -> None:
     """Raises NotDelivered."""
-    body = msgspec.json.encode((as_slack if webhook.format == "slack" else as_json)(news, origin))
-    request = urllib.request.Request(read_url(webhook), body, _HEADERS)
+    url, body = read_url(webhook), (as_slack if webhook.format == "slack" else as_json)(news, origin)
     # It has no handler for redirects, which would take the message to a host that nobody chose.
     opener = urllib.request.OpenerDirector()
     for handler in (urllib.request.ProxyHandler(), _Handler()):
         opener.add_handler(handler)
     try:
+        request = urllib.request.Request(url, msgspec.json.encode(body), _HEADERS)
         with answer_within(timeout), opener.open(request, timeout=timeout) as answer:
             status, retry_after = answer.status, answer.headers.get("Retry-After", "")
     except (OSError, ValueError, http.client.HTTPException) as error:

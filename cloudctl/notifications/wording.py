@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from cloudctl.model.problem import ProblemKind
-from cloudctl.notifications.news import DROPPED, ROLL_BLOCKED, ROLL_ENDED, TEST
+from cloudctl.notifications.news import DROPPED, ROLL_BLOCKED, ROLL_ENDED, ROLL_WAITS, TEST
 
 STATUS = "status"
 _EXPLAIN = "explain {node} --from-cluster"
@@ -36,10 +36,7 @@ PROBLEMS: dict[str, Wording] = {
     ),
     ProblemKind.RETIREMENT_BLOCKED: Wording("a retirement is blocked", _EXPLAIN),
     ProblemKind.ROLL_STALLED: Wording(
-        "a roll has stalled",
-        STATUS,
-        "The pool's other Nodes are left as they are. If a new image is at fault, correct the launch "
-        "template, and the roll goes on by itself.",
+        "a roll has stalled", STATUS, "The pool's other Nodes are left as they are."
     ),
     ProblemKind.BREAKER_TRIPPED: Wording("a breaker has tripped", STATUS),
     ProblemKind.QUEUE: Wording("the interruption queue is in trouble", STATUS),
@@ -50,6 +47,8 @@ PROBLEMS: dict[str, Wording] = {
 
 ACTIONS = {
     "delete": Wording("Node deleted"),
+    "taint": Wording("Node tainted"),
+    "untaint": Wording("taint lifted"),
     "retirement-started": Wording("retirement started"),
     "retired": Wording("Node retired"),
     "retirement-cancelled": Wording("retirement cancelled"),
@@ -68,6 +67,7 @@ ACTIONS = {
     "pause": Wording("cloudctl is paused", STATUS),
     "resume": Wording("cloudctl has resumed"),
     ROLL_ENDED: Wording("roll ended"),
+    ROLL_WAITS: Wording("roll waits", "fleet --from-cluster"),
     ROLL_BLOCKED: Wording("a roll cannot go on", _EXPLAIN),
     DROPPED: Wording("notifications were dropped", STATUS),
     TEST: Wording("test message"),

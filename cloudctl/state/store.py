@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 
 from cloudctl.model.errors import ApiError, Invalid, UnreadableState, WriteRefused
+from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.state.documents import TRIAL, Document, Documents, T
 from cloudctl.state.pause import PAUSE
@@ -45,9 +46,10 @@ class StateStore:
         with suppress(ApiError, WriteRefused), self._writing(part) as documents:
             documents.try_writing(part, gate)
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Problem]:
         with self._lock:
-            return [*self._unreadable.values(), *self._unwritable.values()]
+            texts = {each.key: text for each, text in self._unreadable.items()} | self._unwritable
+        return [Problem(ProblemKind.STATE, text, subject) for subject, text in texts.items()]
 
     def recheck(self, gate: WriteGate) -> None:
         """Some documents are seldom used, so nothing else would notice that their problem has been mended."""

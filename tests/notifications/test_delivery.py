@@ -104,6 +104,15 @@ def test_a_redirect_is_not_followed(sender, chat, receivers, status):
     assert "redirects are not followed" in sender.problems()[0]
 
 
+def test_a_problem_that_begins_while_a_webhook_is_down_is_told_afterwards(sender, chat):
+    chat.status = 503
+    sender.put([PROBLEM]).run_for(600)
+    chat.status = 200
+    sender.run_for(400)
+    assert chat.problems() == [("no-nodes", "began")]
+    assert sender.counted("dropped") == 0
+
+
 def test_a_full_queue_drops_the_oldest_news_and_no_problem(sender, chat):
     sender.put([PROBLEM]).put(deleted(MAX_WAITING + 50)).run_for(5)
     assert sender.counted("dropped") == 51
@@ -205,6 +214,12 @@ def test_a_url_that_is_put_in_the_config_is_refused_and_not_quoted(cloudctl, tmp
     result = cloudctl("check", "--offline", "--config", str(tmp_path / "config.yaml"))
     assert result.status == 2
     assert "config.yaml:1: " in result.err
+    assert "SECRET" not in result.err
+
+
+def test_the_urls_file_given_as_the_config_is_not_quoted(cloudctl, chat):
+    result = cloudctl("check", "--offline", "--config", str(chat.url_file))
+    assert result.status == 2
     assert "SECRET" not in result.err
 
 

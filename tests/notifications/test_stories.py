@@ -57,13 +57,14 @@ def test_a_bad_image_is_told_once_with_the_way_out_and_without_the_console(pool,
     (held,) = (each for each in pool.old if pool.state_of(each) == "Standby")
     _, stall = chat.texts()
     assert stall.startswith(f":warning: *prod: a roll has stalled*\n{held.name} in {GROUP}\n")
-    assert "correct the launch template" in stall
+    assert "If the launch template is at fault, correct it" in stall
     assert stall.endswith("Next: `cloudctl status`")
     assert "kubelet.service" in pool.problems()
     assert "kubelet.service" not in str([chat.bodies, program.bodies])
 
+    pool.group.publish_image("worse", "never-joins")
     pool.fail_over().run_for(600, 100)
-    assert len(chat.texts()) == 2
+    assert not any("resolved" in each for each in chat.texts())
     pool.group.publish_image("good")
     pool.finish(*pool.old).run_for(90)
     assert program.problems() == [("roll-stalled", "began"), ("roll-stalled", "ended")]
@@ -85,6 +86,26 @@ def test_a_roll_that_cannot_begin_is_a_problem_after_replacement_timeout(pool, c
     (stall,) = chat.texts()
     assert f"could not begin to retire within 5m: {GROUP} has Launch suspended" in stall
     assert pool.leader.metric("cloudctl_retirements_stalled") == 1
+    pool.leader.pause()
+    pool.run_for(60, 30).fail_over().run_for(400, 200)
+    assert not any("resolved" in each for each in chat.texts())
+
+
+def test_a_pause_in_mid_roll_is_not_its_end(pool, chat):
+    pool.group.publish_image("v2")
+    pool.lead(chat.config(format="json"), **ROLLING).run_until(lambda: pool.history("retired")).leader.pause()
+    pool.run_for(120, 30).leader.resume().notify()
+    pool.finish(*pool.old).run_for(90, 30)
+    assert chat.actions() == ["retirement-started", "pause", "resume", "roll-ended"]
+
+
+def test_a_protected_node_is_no_warning_while_others_wait_for_their_window(pool, chat):
+    pool.fleet.cluster.patch_node(
+        pool.first.name, {"metadata": {"annotations": {"cloudctl/do-not-retire": "true"}}}
+    )
+    pool.group.publish_image("v2")
+    pool.lead(chat.config(), **ROLLING, windows=window_in(2)).run_for(90, 30)
+    assert chat.requests == []
 
 
 def test_a_roll_that_leaves_a_protected_node_says_so_once(pool, chat):
@@ -106,6 +127,9 @@ def test_a_drain_that_fails_again_and_again_is_one_problem(cluster, ec2, rig, ch
     settings = config(drainTimeout="1m", waitForReplacement=False) | chat.config(format="json")
     leader = listen(rig(settings), 400, 20)
     assert leader.metric("cloudctl_retirements_total", outcome="failed") >= 3
+    leader = listen(
+        rig(settings | config(drainTimeout="10m", waitForReplacement=False), clock=leader.clock), 400, 100
+    )
     assert chat.actions() == ["retirement-started", "retirement-failed"]
     assert chat.problems() == [("retirement-failed", "began")]
 

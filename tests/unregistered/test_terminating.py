@@ -351,7 +351,7 @@ def test_nothing_is_terminated_if_the_count_cannot_be_saved(pool):
     pool.store('{"version":1}')
     pool.fleet.cluster.request("PATCH", STATE, {"immutable": True}, MERGE)
     assert pool.wait().terminations() == 0
-    assert "cannot write ConfigMap" in pool.leader.given.state.problems()[0]
+    assert "cannot write ConfigMap" in pool.leader.given.state.problems()[0].text
 
 
 def test_a_refused_call_is_not_counted_and_is_a_problem(pool, cloudctl):

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from cloudctl.controllers.retirement.batch import KeyPlan
-from cloudctl.controllers.retirement.condition import FAILED, REPLACING, TERMINATED, TERMINATING
+from cloudctl.controllers.retirement.condition import FAILED, QUEUED, REPLACING, TERMINATED, TERMINATING
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.metrics import PHASES, RetirementMetrics
 from cloudctl.controllers.retirement.progress import Progress
@@ -33,14 +33,14 @@ class Stage(NamedTuple):
     failure: str = ""  # of the last operation, until one gets further
     is_due: bool = True
     is_held: bool = False
-    is_in_line: bool = False  # it waits only for a slot
+    is_blocked: bool = False
     blocked_since: float | None = None
 
 
 def stage_of(it: Retirement, step: Step, progress: Progress) -> Stage | None:
     if not (step.condition or step.waits_unseen or step.error):
         return None
-    name, pool = step.condition.reason if step.condition else WAITING, str(it.pool or "")
+    name, pool = step.condition.reason if step.condition else WAITING, progress.pool or str(it.pool or "")
     why = step.condition.message if step.condition and name == FAILED else step.reason
     # A new operation follows each failure within moments, and most often meets the same end.
     is_retried = progress.last_failure and name not in (TERMINATING, TERMINATED) and step.is_asked_for
@@ -53,7 +53,7 @@ def stage_of(it: Retirement, step: Step, progress: Progress) -> Stage | None:
         why if name == FAILED else f"{progress.last_failure}. It is being tried again" if is_retried else "",
         step.is_asked_for,
         step.is_held,
-        step.waits_for_slot,
+        bool(step.blocked_by),
     )
 
 
@@ -77,7 +77,7 @@ class Stages:
     def show_step(self, it: Retirement, step: Step, progress: Progress) -> None:
         name, stage, now = it.node.name, stage_of(it, step, progress), it.at.now
         # While any other retirement moves, this one may well be waiting for that.
-        if stage and step.blocked_by and not (self._slots.holders() or it.roll.under_way or it.at.pause):
+        if stage and step.blocked_by and not (self._slots.holders() or it.roll.under_way):
             before = self._own.get(name)
             stage = stage._replace(blocked_since=(since := (before and before.blocked_since) or now))
             if now > since + (limit := it.settings.replacement_timeout):
@@ -173,13 +173,21 @@ class Stages:
 
 
 def _rolls(shown: Mapping[str, Stage], holders: Collection[str]) -> dict[str, RollNote]:
-    rolls: dict[str, RollNote] = {}
+    by_pool: dict[str, dict[str, Stage]] = {}
     for name, each in shown.items():
-        roll = rolls.get(each.pool, RollNote())
-        if name in holders or each.is_in_line or each.name == REPLACING:
-            rolls[each.pool] = roll._replace(moving=roll.moving + 1)
-        elif each.is_held:
-            if not roll.held or (each.protected_by and not roll.is_protected):
-                roll = roll._replace(node=name, why=each.why, is_protected=bool(each.protected_by))
-            rolls[each.pool] = roll._replace(held=roll.held + 1)
+        if name in holders or each.is_held or each.name in (QUEUED, REPLACING):
+            by_pool.setdefault(each.pool, {})[name] = each
+    rolls = {}
+    for pool, stages in by_pool.items():
+        held = {name: each for name, each in stages.items() if each.is_held and name not in holders}
+        first = min(held, key=lambda name: bool(stages[name].protected_by), default="")
+        rolls[pool] = RollNote(
+            stages.keys(),
+            len(stages) - len(held),
+            len(held),
+            sum(each.is_blocked for each in held.values()),
+            sum(bool(each.protected_by) for each in held.values()),
+            first,
+            first and held[first].why,
+        )
     return rolls

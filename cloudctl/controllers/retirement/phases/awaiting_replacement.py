@@ -248,6 +248,7 @@ def _timed(planned: WaitPlan, facts: WaitFacts, at: Snapshot) -> WaitPlan:
     )
     error = facts.launch_error and f" Its group cannot launch: {facts.launch_error}"
     return planned._replace(
-        problem=f"{what} within {timeout}. To go on without: cloudctl retire --continue.{error}",
+        problem=f"{what} within {timeout}.{error} If the launch template is at fault, correct it. "
+        "To go on without: cloudctl retire --continue.",
         evidence=facts.console,
     )

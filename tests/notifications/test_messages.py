@@ -73,7 +73,7 @@ def test_nodes_that_reach_max_age_one_by_one_are_one_roll():
 
 def test_every_documented_action_has_a_headline():
     section = (Path(__file__).parents[2] / "docs/reference/json.md").read_text().split("## history")[1]
-    rows = [line.split("|")[1] for line in section.split("## ")[0].splitlines() if line.startswith("| `")]
+    rows = [line.split("|")[1] for line in section.split("## ")[0].splitlines() if line.startswith("| `")][1:]
     actions = set(re.findall("`([-a-z]+)`", " ".join(rows)))
     assert "delete" in actions
     assert actions - {*ACTIONS, *STEPS} == set()

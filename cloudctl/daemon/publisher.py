@@ -16,7 +16,7 @@ from cloudctl.daemon.brake import PauseBrake
 from cloudctl.daemon.node_counter import NodeCounter
 from cloudctl.model.errors import ApiError, UnreadableState, WriteRefused
 from cloudctl.model.notes import InstanceNote, Notes, RollNote
-from cloudctl.model.problem import Problem, ProblemKind
+from cloudctl.model.problem import Problem
 from cloudctl.runtime.gate import WriteGate
 from cloudctl.runtime.manager import Manager
 from cloudctl.runtime.snapshot import LiveConfig, Snapshot
@@ -43,7 +43,7 @@ DEPTH_STEP = 100
 # How often the state is tried out: what has a problem, and what is written too seldom to show one in time.
 RECHECK_PERIOD = 10.0
 TRIAL_PERIOD = 600.0
-SELDOM_WRITTEN = ("state", "history")
+SELDOM_WRITTEN = ("state", "history", "pause")
 # One fault can strike every Node, and must not push the other problems out of the list.
 PROBLEMS_OF_A_KIND = 10
 
@@ -73,6 +73,9 @@ class Publisher:
         self._config_written_at = self._rechecked_at = self._tried_at = -math.inf
         self._node_counter = NodeCounter(given.informers.nodes, given.metrics.nodes)
         self.notes: Notes | None = None  # of all the controllers, at the last look
+        # Read at each scrape, since a publisher that hangs sets no gauge.
+        began = given.clock.monotonic()
+        given.metrics.status_age.set_function(lambda: given.clock.monotonic() - max(began, self._written_at))
 
     def run(self, stop: threading.Event) -> None:
         """Once `stop` is set, it saves what is left."""
@@ -98,6 +101,7 @@ class Publisher:
         if stopped:
             self._node_counter.stop()
             self._given.metrics.problems.set(0)
+            self._given.metrics.status_age.set_function(lambda: 0)
 
     def _try_state(self, at: Snapshot) -> None:
         store, gate = self._given.state, self._leader.gate
@@ -137,9 +141,8 @@ class Publisher:
         interrupted: dict[str, str] = {}
         unregistered: list[InstanceNote] = []
         rolls: dict[str, RollNote] = {}
-        problems = list(self._leader.problems())
-        problems += (Problem(ProblemKind.STATE, each) for each in given.state.problems())
-        problems += [*self._node_counter.problems(at), *given.drainer.problems()]
+        problems = [*self._leader.problems(), *given.state.problems(), *self._node_counter.problems(at)]
+        problems += given.drainer.problems()
         for name, loop in self._manager.loops.items():
             if loop.driver.is_enabled(at.config):
                 notes = loop.notes()

@@ -159,6 +159,7 @@ def test_switching_retirement_off_in_the_file_stops_the_roll(daemon, cloudctl, f
     assert (result.status, "warning: retirement is off in kube-system/cloudctl" in result.err) == (0, True)
     (problem,) = wait_for(lambda: status(cloudctl)["problems"], "the problem")
     assert f"{node.name} is asked to retire, but retirement is off" in problem
+    node.annotate("cloudctl/request", None)  # the command wrote that, and not the daemon
     assert (node.untouched, process.logs("these keys take effect only after a restart")) == (True, [])
 
 

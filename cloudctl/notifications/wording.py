@@ -54,6 +54,7 @@ ACTIONS = {
     "retirement-cancelled": Wording("retirement cancelled"),
     "retirement-failed": PROBLEMS[ProblemKind.RETIREMENT_FAILED],
     "replacement-failed": PROBLEMS[ProblemKind.ROLL_STALLED],
+    "retirement-continued": Wording("going on without a replacement"),
     "reboot": Wording("Node rebooted"),
     "interruption": Wording("draining on a notice from AWS"),
     "interruption-drained": Wording("drained in time"),

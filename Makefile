@@ -3,6 +3,11 @@ BIN := .venv/bin
 UV := $(BIN)/uv
 READY := .venv/.ready
 
+# `make test K8S=1.30` chooses the Kubernetes version, as it does for every target that starts a cluster.
+ifdef K8S
+export CLOUDCTL_SANDBOX_KUBERNETES := $(K8S)
+endif
+
 .PHONY: setup demo test test-long e2e dist lint bench chaos format generated pins clean
 
 setup: $(READY)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from cloudctl.model.errors import CloudctlError
+from cloudctl.model.errors import CloudctlError, ConfigError
 from cloudctl.sandbox.process import tied_to_this_process
 
 FETCH_TIMEOUT_SECONDS = 900
@@ -22,15 +22,21 @@ class Package(NamedTuple):
     version: str
 
 
-PACKAGES = {
-    "etcd": Package("etcd", "3.4.16"),
-    "kube-apiserver": Package("kubernetes-server", "1.34.3"),
-    "kube-controller-manager": Package("kubernetes-server", "1.34.3"),
-    "kube-scheduler": Package("kubernetes-server", "1.34.3"),
-    "kubelet": Package("kubernetes-node", "1.34.3"),
-    "kubectl": Package("kubernetes-client", "1.34.3"),
-    "helm": Package("kubernetes-helm", "4.2.0"),
+# The versions that cloudctl supports, oldest first, each with the patch release that is fetched.
+KUBERNETES = {"1.30": "1.30.3", "1.31": "1.31.4", "1.32": "1.32.3", "1.33": "1.33.4", "1.34": "1.34.3"}
+OLDEST, *_, NEWEST = KUBERNETES
+# In the environment, so that child processes choose the same programs.
+VERSION_VARIABLE = "CLOUDCTL_SANDBOX_KUBERNETES"
+
+_KUBERNETES_PACKAGES = {
+    "kube-apiserver": "kubernetes-server",
+    "kube-controller-manager": "kubernetes-server",
+    "kube-scheduler": "kubernetes-server",
+    "kubelet": "kubernetes-node",
+    "kubectl": "kubernetes-client",
 }
+_OTHER_PACKAGES = {"etcd": Package("etcd", "3.4.16"), "helm": Package("kubernetes-helm", "4.2.0")}
+PACKAGES = (*_KUBERNETES_PACKAGES, *_OTHER_PACKAGES)
 _PROMTOOL = "promtool"  # conda-forge's prometheus package leaves it out
 _CONTROL_PLANE = ("etcd", "kube-apiserver")
 _ASSETS_HINT = "Or set KUBEBUILDER_ASSETS to a directory that holds etcd and kube-apiserver."
@@ -40,6 +46,7 @@ def find_binaries(*names: str) -> dict[str, Path]:
     """The path of each named program. What is not in the cache yet is fetched."""
     if unknown := [name for name in names if name not in (*PACKAGES, _PROMTOOL)]:
         raise CloudctlError(f"No such program: {unknown[0]}. Known: {', '.join(PACKAGES)}, {_PROMTOOL}.")
+    kubernetes_release()  # the assets would hide a version that cannot be had
     found = {name: _in_assets(name) or _usual_path(name) for name in names}
     if not all(path.is_file() for path in found.values()):
         _require_supported_platform([name for name, path in found.items() if not path.is_file()])
@@ -53,6 +60,21 @@ def find_binaries(*names: str) -> dict[str, Path]:
                 f"Cannot use the cache {cache_directory()}: {error}. XDG_CACHE_HOME chooses another."
             ) from error
     return found
+
+
+def kubernetes_release() -> str:
+    """The patch release of the version that the environment asks for, or of the newest."""
+    asked = os.environ.get(VERSION_VARIABLE)
+    if not asked:
+        return KUBERNETES[NEWEST]
+    if asked not in KUBERNETES:
+        raise ConfigError(f"Kubernetes {asked!r} is not on offer. Choose one of {', '.join(KUBERNETES)}.")
+    if os.environ.get("KUBEBUILDER_ASSETS"):
+        raise ConfigError(
+            f"Kubernetes {asked} was asked for, but KUBEBUILDER_ASSETS brings its own programs. "
+            "Unset it, or ask for no version."
+        )
+    return KUBERNETES[asked]
 
 
 def cache_directory() -> Path:
@@ -82,8 +104,12 @@ def _usual_path(name: str) -> Path:
     raise CloudctlError(f"{name} is not on PATH, and conda-forge does not have it. It comes with Prometheus.")
 
 
+def _package(name: str) -> Package:
+    return _OTHER_PACKAGES.get(name) or Package(_KUBERNETES_PACKAGES[name], kubernetes_release())
+
+
 def _cached_path(name: str) -> Path:
-    return cache_directory() / f"{name}-{PACKAGES[name].version}" / name
+    return cache_directory() / f"{name}-{_package(name).version}" / name
 
 
 def _hint(names: list[str]) -> str:
@@ -112,7 +138,7 @@ def _cache_lock() -> Iterator[None]:
 def _fetch(names: list[str]) -> None:
     if importlib.util.find_spec("rattler") is None:
         raise CloudctlError(f"Fetching {', '.join(names)} needs cloudctl[sandbox]. Install it.{_hint(names)}")
-    wanted = ", ".join(f"{name} {PACKAGES[name].version}" for name in names)
+    wanted = ", ".join(f"{name} {_package(name).version}" for name in names)
     print(f"Fetching {wanted} from conda-forge into {cache_directory()} (once)...", file=sys.stderr)
     scratch = cache_directory() / "fetching"
     shutil.rmtree(scratch, ignore_errors=True)  # left by an interrupted fetch
@@ -132,7 +158,7 @@ def _fetch(names: list[str]) -> None:
 
 def _install(names: list[str], scratch: Path) -> str | None:
     """Returns why it failed, if it did."""
-    specs = sorted({f"{PACKAGES[name].name}=={PACKAGES[name].version}" for name in names})
+    specs = sorted({f"{_package(name).name}=={_package(name).version}" for name in names})
     script = Path(__file__).with_name("conda_install.py")
     try:
         result = subprocess.run(

@@ -14,6 +14,8 @@ from structlog.testing import capture_logs
 from benchmarks.support.cluster import ScratchCluster
 from benchmarks.support.ec2 import ScratchEc2
 from benchmarks.support.storage import ScratchStorage
+from cloudctl.model.errors import ConfigError
+from cloudctl.sandbox.binaries import kubernetes_release
 from cloudctl.sandbox.daemon_process import DaemonProcess, isolated_environment, wait_for
 from tests.support.direct_aws import answer_directly
 from tests.support.direct_kube import speak_directly
@@ -33,6 +35,17 @@ def _admin_of(control_plane):
     admin = ScratchCluster(control_plane)
     speak_directly(admin._http, control_plane.url)
     return admin
+
+
+def pytest_configure():
+    try:
+        kubernetes_release()
+    except ConfigError as error:
+        raise pytest.UsageError(str(error)) from error
+
+
+def pytest_report_header():
+    return f"kubernetes: {os.environ.get('KUBEBUILDER_ASSETS') or kubernetes_release()}"
 
 
 @pytest.hookimpl(wrapper=True)

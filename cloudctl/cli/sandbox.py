@@ -13,6 +13,7 @@ import typer
 
 from cloudctl.cli.sandbox_actions import MOST_INSTANCES, image, interrupt, launch, start, stop, terminate
 from cloudctl.model.errors import CloudctlError, ConfigError
+from cloudctl.sandbox.binaries import NEWEST, OLDEST, VERSION_VARIABLE, kubernetes_release
 
 if TYPE_CHECKING:
     from cloudctl.sandbox.playground import GroupOptions, Mischief
@@ -50,6 +51,10 @@ def sandbox(
     boot_time: Annotated[
         str, typer.Option(metavar="DURATION", help="How long an instance takes to join, or to reboot.")
     ] = "0s",
+    kubernetes_version: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help=f"From {OLDEST} to {NEWEST}. The default is the newest."),
+    ] = None,
 ) -> None:
     """Run a local cluster and EC2, with the daemon on them.
 
@@ -62,20 +67,26 @@ def sandbox(
       cloudctl sandbox --demo
       cloudctl sandbox --config config.yaml --lag 20s --throttle 0.2
       cloudctl sandbox --group-size 30 --launch-delay 5s --boot-time 15s
+      cloudctl sandbox --kubernetes-version 1.30
     """
     lag_seconds, delay_seconds = _seconds("--lag", lag), _seconds("--launch-delay", launch_delay)
     boot_seconds = _seconds("--boot-time", boot_time)
     shaped = any((config, lag_seconds, throttle, errors, group_size, delay_seconds, boot_seconds))
     if command := context.invoked_subcommand:
-        if demo or shaped:
+        if demo or shaped or kubernetes_version:
             raise ConfigError(f"those options start a sandbox, and `{command}` acts on one that is running.")
         return
     if delay_seconds and not group_size:
         raise ConfigError("--launch-delay is the group's, so it needs --group-size.")
     if demo and shaped:
-        raise ConfigError("--demo brings its own config and faults, so it takes no other option.")
+        raise ConfigError(
+            "--demo brings its own config and faults, so it takes no other option but --kubernetes-version."
+        )
     if throttle + errors > 1:
         raise ConfigError("--throttle and --errors are shares of all calls, so together they are at most 1.")
+    if kubernetes_version:
+        os.environ[VERSION_VARIABLE] = kubernetes_version
+    kubernetes_release()  # refuses a wrong version before anything starts
     if not all(map(find_spec, ("moto", "rattler"))):
         raise CloudctlError("the sandbox is an optional extra. In a clone, run: pip install '.[sandbox]'")
 

@@ -46,7 +46,7 @@ def find_binaries(*names: str) -> dict[str, Path]:
     """The path of each named program. What is not in the cache yet is fetched."""
     if unknown := [name for name in names if name not in (*PACKAGES, _PROMTOOL)]:
         raise CloudctlError(f"No such program: {unknown[0]}. Known: {', '.join(PACKAGES)}, {_PROMTOOL}.")
-    kubernetes_release()  # the assets would hide a version that cannot be had
+    kubernetes_release()  # or KUBEBUILDER_ASSETS would pass for the version that was asked for
     found = {name: _in_assets(name) or _usual_path(name) for name in names}
     if not all(path.is_file() for path in found.values()):
         _require_supported_platform([name for name, path in found.items() if not path.is_file()])
@@ -68,7 +68,7 @@ def kubernetes_release() -> str:
     if not asked:
         return KUBERNETES[NEWEST]
     if asked not in KUBERNETES:
-        raise ConfigError(f"Kubernetes {asked!r} is not on offer. Choose one of {', '.join(KUBERNETES)}.")
+        raise ConfigError(f"The sandbox has no Kubernetes {asked!r}. Choose one of {', '.join(KUBERNETES)}.")
     if os.environ.get("KUBEBUILDER_ASSETS"):
         raise ConfigError(
             f"Kubernetes {asked} was asked for, but KUBEBUILDER_ASSETS brings its own programs. "

@@ -46,6 +46,9 @@ def test_eks_refuses_and_names_the_preset(renderer, values, preset, cause):
 ACCEPTED = {
     "a copy of the preset": (EKS, PRESET),
     "the preset where Argo CD drops the suffix": ("v1.34.1", PRESET),
+    "the oldest version that is tested": ("v1.30.14-eks-3025e55", PRESET),
+    "an older version": ("v1.29.15-eks-3025e55", PRESET),
+    "a newer version": ("v1.40.0-eks-3025e55", PRESET),
     "a role label of the user's own": (EKS, PRESET | {"nodeRoleLabel": "node-role.kubernetes.io/system"}),
     "lifecycle asked for by name": (EKS, PRESET | {"config": {"lifecycle": {"enabled": True}}}),
     "retirement without lifecycle": (

@@ -12,7 +12,7 @@ import boto3
 import pytest
 import urllib3
 
-from cloudctl.sandbox.binaries import find_binaries
+from cloudctl.sandbox.binaries import VERSION_VARIABLE, find_binaries
 from cloudctl.sandbox.daemon_process import wait_for
 from cloudctl.sandbox.ec2.naming import INSTANCE
 from cloudctl.sandbox.interrupter import Interrupter
@@ -227,6 +227,7 @@ def test_the_sandbox_does_without_a_scheduler_that_it_cannot_fetch(monkeypatch, 
     for name, path in find_binaries("etcd", "kube-apiserver").items():
         (tmp_path / name).symlink_to(path)
     monkeypatch.setenv("KUBEBUILDER_ASSETS", str(tmp_path))
+    monkeypatch.delenv(VERSION_VARIABLE, raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr("platform.system", lambda: "Darwin")
     assert not _find_programs()

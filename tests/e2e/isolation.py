@@ -17,7 +17,7 @@ from pathlib import Path
 
 from benchmarks.isolation import require_only_loopback
 from cloudctl.model.errors import CloudctlError
-from cloudctl.sandbox.binaries import cache_directory
+from cloudctl.sandbox.binaries import VERSION_VARIABLE, cache_directory
 from cloudctl.sandbox.process import tied_to_this_process
 from tests.e2e.cgroups import Cgroup
 from tests.e2e.paths import LOGS, REPOSITORY, RUNTIME, WORK
@@ -71,6 +71,7 @@ def _run_isolated(module: str) -> int:
         "TMPDIR": str(WORK),
         "XDG_CACHE_HOME": str(cache_directory().parent.resolve()),
         "PYTHONDONTWRITEBYTECODE": "1",
+        VERSION_VARIABLE: os.environ.get(VERSION_VARIABLE, ""),
     }
     with user_namespace() as enter:
         prefix = [*Cgroup(_CGROUP).joining(), *enter, "unshare", "--net", *NEW_MACHINE]

@@ -6,12 +6,13 @@ import pytest
 
 from cloudctl.model.errors import CloudctlError
 from cloudctl.sandbox import binaries
-from cloudctl.sandbox.binaries import find_binaries
+from cloudctl.sandbox.binaries import VERSION_VARIABLE, find_binaries
 
 
 @pytest.fixture(autouse=True)
 def cache(monkeypatch, tmp_path):
     monkeypatch.delenv("KUBEBUILDER_ASSETS", raising=False)
+    monkeypatch.delenv(VERSION_VARIABLE, raising=False)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     return tmp_path / "cloudctl"
 
@@ -40,6 +41,25 @@ def test_only_what_is_missing_is_fetched_and_only_once(installs, capsys):
     assert installs == [["etcd"], ["helm"]]
     assert {name: path.read_text() for name, path in found.items()} == {"etcd": "etcd", "helm": "helm"}
     assert capsys.readouterr().err.count("Fetching") == 2
+
+
+def test_versions_are_cached_side_by_side_and_share_etcd(installs, monkeypatch):
+    paths = []
+    for version in ("1.30", "1.33", "1.30"):
+        monkeypatch.setenv(VERSION_VARIABLE, version)
+        paths.append(find_binaries("etcd", "kube-apiserver")["kube-apiserver"])
+
+    assert installs == [["etcd", "kube-apiserver"], ["kube-apiserver"]]
+    assert paths[0] != paths[1]
+    assert paths[0] == paths[2]
+
+
+def test_assets_cannot_pass_for_a_version(monkeypatch, tmp_path):
+    (tmp_path / "kube-apiserver").touch(0o755)
+    monkeypatch.setenv("KUBEBUILDER_ASSETS", str(tmp_path))
+    monkeypatch.setenv(VERSION_VARIABLE, "1.30")
+    with pytest.raises(CloudctlError, match=r"1\.30 was asked for, but KUBEBUILDER_ASSETS"):
+        find_binaries("kube-apiserver")
 
 
 def test_an_interrupted_fetch_is_started_afresh(installs, cache):

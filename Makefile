@@ -8,7 +8,7 @@ ifdef K8S
 export CLOUDCTL_SANDBOX_KUBERNETES := $(K8S)
 endif
 
-.PHONY: setup demo test test-long e2e dist lint bench chaos format generated pins clean
+.PHONY: setup demo test test-long test-oldest e2e dist lint bench chaos format generated pins clean
 
 setup: $(READY)
 
@@ -34,6 +34,15 @@ test: $(READY) $(BIN)/promtool
 
 test-long: $(READY)
 	$(PYTEST) -n 4 --dist worksteal $(LONG) $(ARGS)
+
+# The main job, the drain, and those of the chart's tests that reach a cluster.
+ON_OLDEST := tests/sandbox/test_versions.py tests/daemon/test_main_job.py tests/tagging tests/lifecycle \
+	tests/drain tests/retirement/test_drain.py tests/interruptions/test_processes.py \
+	tests/chart/test_install.py tests/chart/test_protection.py tests/chart/test_running.py tests/chart/test_tables.py
+
+test-oldest: $(READY)
+	$(MAKE) test ARGS="$(ON_OLDEST) $(ARGS)" \
+		K8S=$$($(BIN)/python -c 'from cloudctl.sandbox.binaries import OLDEST; print(OLDEST)')
 
 $(BIN)/promtool: | $(READY)
 	.ci/install-promtool $@

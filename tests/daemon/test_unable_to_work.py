@@ -160,7 +160,9 @@ def test_idle_clients_neither_pile_up_threads_nor_block_the_probes(daemon):
             if number % 2:
                 with suppress(ConnectionError):
                     client.sendall(b"GET /hea")
-        assert process.get("/healthz")[0] == process.get("/metrics")[0] == 200
+            if number % 100 == 99:  # a probe behind all 900 would measure the machine's speed
+                assert process.get("/healthz")[0] == 200
+        assert process.get("/metrics")[0] == 200
         assert len(os.listdir(f"/proc/{process.pid}/task")) < 60
 
 

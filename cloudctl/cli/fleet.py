@@ -86,19 +86,7 @@ def _as_json(report: "FleetReport") -> dict[str, Any]:
         {
             "name": group.name,
             "desired": group.desired,
-            "nodes": [
-                {
-                    "node": each.node.name,
-                    "instanceId": each.instance_id,
-                    "ageSeconds": max(0, round(report.at.now - each.node.created)),
-                    "outdated": each.outdated or None,
-                    "unknown": each.is_unknown,
-                    "tooOld": each.is_too_old,
-                    "leftAlone": each.left_alone or None,
-                    "retiring": each.node.retiring.reason if each.node.retiring else None,
-                }
-                for each in nodes
-            ],
+            "nodes": [each.as_json(report.at.now) for each in nodes],
             "error": group.launch_problem or None,
             "awaitedReplacements": roll.awaited,
             "stoppedBy": list(roll.stopped_by),

@@ -21,7 +21,7 @@ def notify(
     \b
     Examples:
       cloudctl notify --test --config config.yaml
-      kubectl -n kube-system exec POD -- cloudctl notify --test --config /etc/cloudctl/config.yaml
+      cloudctl notify --test --config /etc/cloudctl/config.yaml   # in a pod
     """
     if not test:
         raise ConfigError("add --test. The daemon sends all other messages by itself.")

@@ -123,10 +123,10 @@ class PauseBrake:
 
     def _tell_history(self, record: PauseRecord | None, now: float) -> None:
         with suppress(ApiError, WriteRefused):  # the next step tries again, or the next leader
-            self._leader_gate()
             if not self._has_mark:
                 self._mark, self._has_mark = self._history.pause_mark(self._store), True
             for change in changes_since(self._mark, record, now):
+                self._leader_gate()
                 self._history.add_pause(change)
                 self._mark = change.mark
 

@@ -30,19 +30,7 @@ def explain_group(config: Config, cluster: ClusterView, name: str) -> dict[str, 
         "maximum": group.maximum,
         "launchesFrom": sorted(map(str, group.sources)),
         "error": group.launch_problem or None,
-        "nodes": [
-            {
-                "node": each.node.name,
-                "instanceId": each.instance_id,
-                "ageSeconds": max(0, round(whole.at.now - each.node.created)),
-                "outdated": each.outdated or None,
-                "unknown": each.is_unknown,
-                "tooOld": each.is_too_old,
-                "leftAlone": each.left_alone or None,
-                "retiring": each.node.retiring.reason if each.node.retiring else None,
-            }
-            for each in nodes
-        ],
+        "nodes": [each.as_json(whole.at.now) for each in nodes],
         "unregistered": [each.instance.id for each in whole.unregistered if each.group == name],
         "awaitedReplacements": roll.awaited,
         "stoppedBy": list(roll.stopped_by),

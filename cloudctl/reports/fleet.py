@@ -41,6 +41,18 @@ class GroupNode(NamedTuple):
     def is_due(self) -> bool:
         return bool(self.outdated) or self.is_too_old
 
+    def as_json(self, now: float) -> dict[str, Any]:
+        return {
+            "node": self.node.name,
+            "instanceId": self.instance_id,
+            "ageSeconds": max(0, round(now - self.node.created)),
+            "outdated": self.outdated or None,
+            "unknown": self.is_unknown,
+            "tooOld": self.is_too_old,
+            "leftAlone": self.left_alone or None,
+            "retiring": self.node.retiring.reason if self.node.retiring else None,
+        }
+
 
 class RollState(NamedTuple):
     phases: Mapping[str, int]  # how many Nodes have each reason in their `Retiring` condition

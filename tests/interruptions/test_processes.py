@@ -8,7 +8,7 @@ import pytest
 from cloudctl.sandbox import notices
 from cloudctl.sandbox.daemon_process import wait_for
 from tests.interruptions.support import QUIET, calls
-from tests.support.preludes import PATIENT_CALLS
+from tests.support.preludes import PATIENT_BURST, PATIENT_CALLS
 
 FAILING = "cloudctl_interruption_queue_failing"
 
@@ -19,8 +19,8 @@ def world(world, ec2):
     return world
 
 
-def polling(daemon, world, others=QUIET):
-    process = daemon(world.config(others))
+def polling(daemon, world, others=QUIET, **options):
+    process = daemon(world.config(others), **options)
     wait_for(lambda: calls(world.ec2, "ReceiveMessage"), "the first poll")
     return process
 
@@ -29,7 +29,7 @@ def test_every_cordon_of_a_burst_comes_before_any_eviction(daemon, world, cluste
     nodes = [world.add() for _ in range(60)]
     for each in nodes:
         each.add_pod(each.instance)
-    process = polling(daemon, world)
+    process = polling(daemon, world, prelude=PATIENT_BURST)
     world.queue.duplicate_share = 0.2
     world.queue.send_many([notices.spot(each.instance) for each in nodes])
     wait_for(lambda: len(world.evicted()) == 60, "the evictions")

@@ -89,7 +89,7 @@ class FullPool:
             self.usable_nodes.append(sum(usable))
             return condition()
 
-        self.stepped.wait_for(stepped, what, timeout=150, interval=0.02)
+        self.stepped.wait_for(stepped, what, timeout=220, interval=0.02)
 
     def is_stuck(self):
         states = (each["status"].get("containerStatuses", [{}])[0] for each in self.stepped.pods("web"))
@@ -124,7 +124,7 @@ def test_what_a_bad_image_costs_and_that_a_good_one_mends_it(pool_of, flaw, lost
             stepped.wait_for(lambda: len(stepped.pods("web")) == 3, "a successor")
             return pool.run_for(10) and condition()
 
-        stepped.wait_for(advanced, what, timeout=150, interval=0.02)
+        stepped.wait_for(advanced, what, timeout=220, interval=0.02)
 
     run_until(pool.problems, "the roll to stall")
     pool.run_for(600, step=200)

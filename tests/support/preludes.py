@@ -11,3 +11,9 @@ SHORT_SHUTDOWN = """
 from cloudctl.daemon import process
 process.SHUTDOWN_LIMIT, process.GATE_LIMIT = 1, 20
 """
+
+# For a test of a burst of notices. On a busy machine a gap within it could pass for its end.
+PATIENT_BURST = """
+from cloudctl.controllers.interruptions import burst
+burst.QUIET, burst.LONGEST = 3, 200
+"""

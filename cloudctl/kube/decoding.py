@@ -1,5 +1,6 @@
 """Bytes from the API server into typed values, skipping every field that a type does not name."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +14,9 @@ T = TypeVar("T")
 PAGE_SIZE = 500
 # Room for several times the 150,000 pods of the largest supported cluster.
 MAX_PAGES = 1000
+# Far deeper than any field that is read.
+MAX_DEPTH = 50
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]+|\\.)*+"|([{\[])|([}\]])')
 
 
 class Wire(msgspec.Struct, rename="camel", gc=False):
@@ -31,9 +35,27 @@ class ListPage(Wire, Generic[T]):
 
 def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T:
     try:
-        return msgspec.json.decode(data, type=kind)
+        try:
+            return msgspec.json.decode(data, type=kind)
+        except RecursionError:
+            # Whoever can write an object can nest its `managedFields` deeper than msgspec can even skip.
+            return msgspec.json.decode(_shallow(bytes(data)), type=kind)
     except msgspec.DecodeError as error:
         raise Unavailable(f"cannot read the API server's answer: {error}") from error
+
+
+def _shallow(data: bytes) -> bytes:
+    """Empties the objects and arrays that lie at MAX_DEPTH."""
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(data):
+        opens, closes = token.groups()
+        depth += bool(opens)
+        if opens and depth == MAX_DEPTH:
+            kept.append(data[start : token.end()])
+        elif closes and depth == MAX_DEPTH:
+            start = token.start()
+        depth -= bool(closes)
+    return b"".join([*kept, data[start:]])
 
 
 def pages(

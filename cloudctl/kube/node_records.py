@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from cloudctl.kube.decoding import Wire
+from cloudctl.kube.decoding import Wire, decode
 from cloudctl.kube.metadata import ObjectMeta, seconds
 from cloudctl.model.condition_kind import read_kind
 from cloudctl.model.node import (
@@ -70,7 +70,7 @@ class _NodeMeta(ObjectMeta):
         """The API server notes who last changed each field."""
         if not (RETIRE_LABEL in self.labels and REQUEST_ANNOTATION in self.annotations):
             return False
-        managers = msgspec.json.decode(self.managed_fields, type=list[_ManagedFields])
+        managers = decode(self.managed_fields, list[_ManagedFields])
         owned = (each.fields_v1.get("f:metadata", {}) for each in managers if each.manager == RETIRE_MANAGER)
         return any(
             f"f:{RETIRE_LABEL}" in each.get("f:labels", ())

@@ -124,7 +124,8 @@ def stop_waiting(documents: Documents, names: Collection[str], asker: Asker, dry
         raise CloudctlError(
             f"no slot waits for a replacement of {min(unknown)}. `cloudctl status` lists those that do"
         )
-    new = ContinueRequest({each.uid: each.since for each in waits}, *asker)
+    # The pause shares the ConfigMap, so asking again must not make that grow.
+    new = ContinueRequest({each.uid: each.since for each in waits if not each.is_continued}, *asker)
     needed = [*(wait for wait, _ in unsaved), *current.waits]
 
     def change(stored: ContinueRequests | None) -> ContinueRequests:
@@ -132,7 +133,7 @@ def stop_waiting(documents: Documents, names: Collection[str], asker: Asker, dry
         kept = (each for each in earlier if any(map(each.gives_up, needed)))
         return ContinueRequests(requests=(*kept, new))
 
-    if waits and not dry_run:
+    if new.waits and not dry_run:
         documents.update(CONTINUES, change, open_gate)
     return waits
 

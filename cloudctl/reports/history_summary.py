@@ -34,7 +34,7 @@ _ALONE = {"delete": "deleted", "taint": "tainted", "untaint": "untainted"}
 class Row(NamedTuple):
     pool: str
     kind: str  # "retirement", "interruption", or an action
-    cause: str  # the trigger's, the notice's kind, or the instance's state
+    cause: str  # the trigger's, the notices' kinds, or the instance's state
     entries: Sequence[Entry]
     outcomes: Counter[str]  # of its Nodes
 
@@ -90,7 +90,17 @@ def _alike(entries: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list[l
     return sorted(lists.values(), key=lambda alike: alike[-1].time)
 
 
-def _rows(entries: Iterable[Entry], since: str, pools: dict[str, str]) -> list[Row]:
+def _notices(entries: Iterable[Entry]) -> dict[str, str]:
+    """Their kinds, by instance. Several lead to one drain, as a recommendation and its Spot warning do."""
+    kinds = defaultdict(set)
+    for each in entries:
+        if each.action in _INTERRUPTION and each.evidence:
+            kinds[each.instance_id].add(each.evidence)
+    return {instance_id: ", ".join(sorted(found)) for instance_id, found in kinds.items()}
+
+
+def _rows(entries: Sequence[Entry], since: str, pools: dict[str, str]) -> list[Row]:
+    notices = _notices(entries)
     work: dict[str, tuple[str, str, str]] = {}  # by instance: the kind, the cause and how it stands
     listed: dict[tuple[str, str, str], list[Entry]] = defaultdict(list)
     outcomes: dict[tuple[str, str, str], dict[str, str]] = defaultdict(dict)
@@ -101,8 +111,9 @@ def _rows(entries: Iterable[Entry], since: str, pools: dict[str, str]) -> list[R
             cause, outcome = (cause, outcome) if kind == "retirement" else ("", "under way")
             work[instance_id] = "retirement", each.cause or cause, _RETIREMENT.get(action, outcome)
         elif action in _INTERRUPTION:
-            cause = each.evidence or (cause if kind == "interruption" else "")
-            work[instance_id] = "interruption", cause, _INTERRUPTION[action]
+            if not (action == kind == "interruption" and outcome != "called off"):  # a further notice
+                outcome = _INTERRUPTION[action]
+            work[instance_id] = "interruption", notices.get(instance_id, ""), outcome
         elif action not in _SEQUELS or outcome in ("cancelled", "called off"):
             work.pop(instance_id, None)
         elif action == "delete" and outcome == "under way":  # something else has ended its instance

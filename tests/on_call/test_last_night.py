@@ -95,6 +95,23 @@ def test_a_pause_from_before_is_shown_even_if_nothing_has_happened_since(rig, cl
     assert "freeze" in cloudctl("history", "--since", since(leader, 12)).words
 
 
+NOTICES = {
+    "during the drain": (("", "rebalance"), ("", "spot"), ("-drained", "spot")),
+    "after the drain": (("", "rebalance"), ("-drained", "rebalance"), ("", "spot")),
+}
+
+
+@pytest.mark.parametrize("steps", NOTICES.values(), ids=NOTICES)
+def test_a_node_that_gets_a_second_notice_counts_once(rig, cloudctl, steps):
+    leader = rig()
+    for ending, kind in steps:
+        leader.given.history.add(*machine(1), f"interruption{ending}", "why", kind)
+    leader.publish()
+    words = cloudctl("history", "--since", "1d").words
+    assert words.count(machine(1)[0].name) == 1
+    assert "drained (interruption: rebalance, spot)" in words
+
+
 def test_a_nodes_history_is_never_cut(rig, cloudctl):
     leader = rig()
     for number in range(40):

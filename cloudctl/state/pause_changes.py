@@ -73,7 +73,7 @@ def _after(mark: PauseMark, changes: list[PauseChange], now: float) -> list[Paus
 
 def _timeline(last: PauseRecord, now: float) -> Iterator[PauseChange]:
     records = (*last.earlier, last)
-    times = [min(now, at.timestamp()) if (at := each.asked_at or each.since) else now for each in records]
+    times = [_start(each, now) for each in records]
     was_paused = False
     for record, start, end in zip(records, times, (*times[1:], now), strict=True):
         # A record that was written by hand may have no ID, or that of the one before.
@@ -89,6 +89,15 @@ def _timeline(last: PauseRecord, now: float) -> Iterator[PauseChange]:
         if pause and pause.until and pause.until <= end:
             yield PauseChange(PauseMark(key, 2, False, pause.until), "the pause has run out")
         was_paused = record.in_force(end) is not None
+
+
+def _start(record: PauseRecord, now: float) -> float:
+    if at := record.asked_at or record.since:
+        start = at.timestamp()
+    else:  # it was written by hand, and began before any part of it ran out
+        start = at.timestamp() - _TICK if (at := record.all_until or record.until) else now
+    # The history could not be read again with a time before 1970.
+    return max(0.0, min(now, start))
 
 
 def _describe(pause: Pause) -> str:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from cloudctl.model.timestamps import format_time
 from cloudctl.reports.history import history_entries
 from cloudctl.state import pausing
 from tests.on_call.support import CONFIG_MAPS, store, stored
@@ -73,6 +74,16 @@ def test_a_record_that_no_command_wrote_and_its_removal(rig, cluster, text):
     assert actions(successor) == ["pause"]
     cluster.request("DELETE", f"{CONFIG_MAPS}/cloudctl.pause")
     assert told(successor)[1:] == [("resume", "the pause's record was removed")]
+
+
+@pytest.mark.parametrize("since", [None, "1970-01-01T00:00:00+01:00"])
+def test_a_record_by_hand_that_runs_out_is_resumed(rig, cluster, since):
+    leader = rig()
+    until = format_time(leader.live.snapshot().now + 60)
+    store(cluster, "pause", pause=json.dumps({"version": 1, "paused": True, "since": since, "until": until}))
+    assert actions(leader) == ["pause"]
+    leader.clock.advance(100)
+    assert told(leader)[1:] == [("resume", "the pause has run out")]
 
 
 def test_an_edit_by_hand_repeats_nothing(rig, cluster):

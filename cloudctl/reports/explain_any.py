@@ -27,6 +27,15 @@ _ELSEWHERE = (
     (r"(i|vol|eni)-[0-9a-fA-F]*", r"An ID of EC2 ends in 8 or 17 hexadecimal digits, in lower case."),
     (r"[\w./-]+=[\w.-]*", r"For a pool's Nodes, run `kubectl get nodes -l \g<0>`."),
     (
+        r"pod/([a-z0-9.-]+)",
+        r"For a pod, explain its Node, which `kubectl get pod \1 -o wide` shows.",
+    ),
+    (
+        r"([a-z0-9-]+)/([A-Z]\w*)/([a-z0-9.-]+)",
+        r"For a workload, run `kubectl describe -n \1 \2/\3`. `cloudctl history -o json` has the drains "
+        r"that moved it.",
+    ),
+    (
         r"(?:pod/)?([a-z0-9-]+)/([a-z0-9.-]+)",
         r"For a pod, explain its Node, which `kubectl get pod -n \1 \2 -o wide` shows. For a claim, write "
         r"pvc/\1/\2. For an installation, run `cloudctl status`.",
@@ -45,6 +54,7 @@ def explain_any(config: Config, cluster: ClusterView, identifier: str) -> dict[s
             if report := _node_or_instance(config, cluster, name):
                 return report
             raise CloudctlError(_no_node(cluster, name))
+    identifier = identifier.removeprefix("Auto Scaling group ")  # as the history names a pool
     if isinstance(provider_id := parse_provider_id(identifier), ProviderId) and prefix == "aws:":
         identifier = provider_id.instance_id
     if not cluster.nodes.get(identifier):

@@ -194,6 +194,7 @@ def test_a_group_is_shown_node_by_node_as_fleet_has_it(cloudctl, add_group):  # 
         del each["ageSeconds"]
     assert row.items() <= report.items()
     words = cloudctl("explain", "web/a", config=config).words
+    assert cloudctl("explain", "Auto Scaling group web/a", config=config).status == 0
     assert words.startswith("Auto Scaling group web/a Size 2 desired")
     assert f"{group.members[0].name}, {group.members[0].instance}," in words
     assert "lacks the tag kubernetes.io/cluster/c" in cloudctl("explain", "theirs", config=config).err
@@ -201,6 +202,8 @@ def test_a_group_is_shown_node_by_node_as_fleet_has_it(cloudctl, add_group):  # 
 
 ELSEWHERE = {
     "shop/web-0": "kubectl get pod -n shop web-0 -o wide",
+    "pod/web-0": "kubectl get pod web-0 -o wide",
+    "shop/Deployment/web": "kubectl describe -n shop Deployment/web",
     "kube-system/cloudctl": "cloudctl status",
     "karpenter.sh/nodepool=web": "kubectl get nodes -l karpenter.sh/nodepool=web",
     "ami-0123456789abcdef0": "cloudctl fleet",

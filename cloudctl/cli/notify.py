@@ -31,7 +31,7 @@ def notify(
     from cloudctl.cli.reading import choose_config
     from cloudctl.cli.terminal import Page
     from cloudctl.model.timestamps import format_time
-    from cloudctl.notifications.messages import Origin
+    from cloudctl.notifications.messages import Sender
     from cloudctl.notifications.news import TEST
     from cloudctl.notifications.webhook import NotDelivered, post
     from cloudctl.state.history import Entry
@@ -49,7 +49,7 @@ def notify(
         )
         entry = Entry(format_time(time.time(), micro=True), "", "", TEST, f"This webhook will get {gets}.")
         try:
-            post(webhook, [entry], Origin(settings.cluster_name or settings.name))
+            post(webhook, [entry], Sender(settings.cluster_name or settings.name))
         except NotDelivered as error:
             failures += 1
             page.line(f"{webhook.source}: {error}", lead="failed  ", lead_style="bold red")

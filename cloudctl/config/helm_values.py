@@ -35,6 +35,7 @@ CHART_VALUES = frozenset(
         *("fullnameOverride", "commonLabels", "annotations", "podLabels", "podAnnotations"),
         *("extraEnv", "extraEnvFrom", "extraVolumes", "extraVolumeMounts"),
         *("podDisruptionBudget", "networkPolicy", "podMonitor", "prometheusRule", "dashboard"),
+        "notifications",
     }
 )
 

@@ -12,7 +12,7 @@ from cloudctl.controllers.spec import Dependencies
 from cloudctl.model.errors import ApiError, UnreadableState, WriteRefused
 from cloudctl.model.node import Node
 from cloudctl.model.notes import Notes
-from cloudctl.notifications.messages import Origin, origin_of
+from cloudctl.notifications.messages import Sender, sender_of
 from cloudctl.notifications.news import News
 from cloudctl.notifications.outbox import Outboxes
 from cloudctl.notifications.pools import PoolFinder
@@ -69,7 +69,7 @@ class Notifier:
             return
         news = self._gather(trackers, at, is_last)
         for each in outboxes:
-            each.put(news, self._origin(at))
+            each.put(news, self._sender(at))
         # If this leader dies with word of a problem unsent, the next must not take it as told.
         is_owed = any(each.owes_a_problem() for each in outboxes)
         problems = self._saved.problems if is_owed else dict(trackers.problems.told)
@@ -110,6 +110,6 @@ class Notifier:
             news += rolls.ends(notes.rolls, told, at.now)
         return news
 
-    def _origin(self, at: Snapshot) -> Origin:
+    def _sender(self, at: Snapshot) -> Sender:
         unnamed = f"{at.config.name} in account {self._given.account}, {at.scope.region}"
-        return origin_of(at.scope.cluster_name or unnamed, at.config.name, self._namespace)
+        return sender_of(at.scope.cluster_name or unnamed, at.config.name, self._namespace)

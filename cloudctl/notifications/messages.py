@@ -19,7 +19,7 @@ NAMES_SHOWN = 3
 _PAUSES = ("pause", "resume")
 
 
-class Origin(NamedTuple):
+class Sender(NamedTuple):
     cluster: str
     flags: str = ""  # those that lead a command to this installation
 
@@ -28,14 +28,14 @@ class Origin(NamedTuple):
         return f"cloudctl {command.format(node=node) if is_whole else STATUS}{self.flags}"
 
 
-def origin_of(cluster: str, name: str, namespace: str) -> Origin:
+def sender_of(cluster: str, name: str, namespace: str) -> Sender:
     is_usual = (name, namespace) == (DEFAULT_NAME, "kube-system")
-    return Origin(cluster, "" if is_usual else f" --name {name} --namespace {namespace}")
+    return Sender(cluster, "" if is_usual else f" --name {name} --namespace {namespace}")
 
 
-def as_json(news: Sequence[News], origin: Origin) -> dict[str, Any]:
+def as_json(news: Sequence[News], sender: Sender) -> dict[str, Any]:
     return {
-        "cluster": origin.cluster,
+        "cluster": sender.cluster,
         "entries": [msgspec.to_builtins(each) for each in news if isinstance(each, Entry)],
         "problems": [
             {
@@ -46,7 +46,7 @@ def as_json(news: Sequence[News], origin: Origin) -> dict[str, Any]:
                 "text": each.problem.text,
                 "node": each.problem.node,
                 "pool": each.problem.pool,
-                "next": origin.command(_wording(each).command, each.problem.node),
+                "next": sender.command(_wording(each).command, each.problem.node),
             }
             for each in news
             if isinstance(each, ProblemChange)
@@ -63,15 +63,15 @@ class _Item(NamedTuple):
     is_urgent: bool
 
 
-def as_slack(news: Sequence[News], origin: Origin) -> dict[str, Any]:
+def as_slack(news: Sequence[News], sender: Sender) -> dict[str, Any]:
     items = _items(news)
     groups = _grouped(items, lambda each: (each.wording, each.pool))
     if len(groups) > MAX_PARAGRAPHS:
         groups = _grouped(items, lambda each: each.wording)
     groups.sort(key=lambda group: not group[0].is_urgent)
-    paragraphs = [_paragraph(group, origin) for group in groups[:MAX_PARAGRAPHS]]
+    paragraphs = [_paragraph(group, sender) for group in groups[:MAX_PARAGRAPHS]]
     if rest := sum(map(len, groups[MAX_PARAGRAPHS:])):
-        commands = (origin.command(each, "") for each in (STATUS, "history --since 1h"))
+        commands = (sender.command(each, "") for each in (STATUS, "history --since 1h"))
         paragraphs.append("And {:,} more. See `{}` and `{}`".format(rest, *commands))
     return {"text": "\n\n".join(paragraphs)}
 
@@ -118,7 +118,7 @@ def _grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[l
     return list(groups.values())
 
 
-def _paragraph(group: Sequence[_Item], origin: Origin) -> str:
+def _paragraph(group: Sequence[_Item], sender: Sender) -> str:
     first, wording = group[0], group[0].wording
     names = _some(each.node or each.instance_id for each in group)
     if len(group) == 1:
@@ -130,10 +130,10 @@ def _paragraph(group: Sequence[_Item], origin: Origin) -> str:
         title = f"{wording.title} ({len(group):,} times)"
         texts = [f"{each.pool}: {each.text}" if each.pool else each.text for each in group[:NAMES_SHOWN]]
     where = " in ".join(filter(None, (names, _some(each.pool for each in group))))
-    lines = [f"{':warning: ' * first.is_urgent}*{_as_text(f'{origin.cluster}: {title}')}*"]
+    lines = [f"{':warning: ' * first.is_urgent}*{_as_text(f'{sender.cluster}: {title}')}*"]
     lines += map(_as_text, filter(None, (where, *texts)))
     if wording.command:
-        command = _as_text(origin.command(wording.command, first.node))
+        command = _as_text(sender.command(wording.command, first.node))
         lines.append(f"{wording.advice} Next: `{command}`".lstrip())
     return "\n".join(lines)
 

@@ -11,7 +11,7 @@ from prometheus_client import Counter
 from cloudctl.config.notifications import Webhook
 from cloudctl.model.problem import Problem, ProblemKind
 from cloudctl.model.timestamps import format_time
-from cloudctl.notifications.messages import Origin
+from cloudctl.notifications.messages import Sender
 from cloudctl.notifications.news import DROPPED, News, ProblemChange, is_warning
 from cloudctl.notifications.webhook import NotDelivered, post, read_url
 from cloudctl.runtime.backoff import Backoff
@@ -43,7 +43,7 @@ class Outbox:
         self._counter = counter
         self._closed = threading.Event()
         self._lock = threading.Lock()
-        self._origin = Origin("")
+        self._sender = Sender("")
         self._waiting: list[News] = []
         self._waiting_since = self._sent_at = self._retry_at = self._url_read_at = -math.inf
         self._in_a_row = 0
@@ -57,10 +57,10 @@ class Outbox:
         self._sending_drops = self._tries = 0
         self._failure = self._url_problem = ""
 
-    def put(self, news: Sequence[News], origin: Origin) -> None:
+    def put(self, news: Sequence[News], sender: Sender) -> None:
         wanted = [each for each in news if self._webhook.level == "info" or is_warning(each)]
         with self._lock:
-            self._origin = origin
+            self._sender = sender
             if not self._waiting:
                 self._waiting_since = self._clock.monotonic()
             self._waiting += wanted
@@ -82,7 +82,7 @@ class Outbox:
             if now < self._retry_at or not (self._sending or self._take(now)):
                 return
         try:
-            post(self._webhook, self._sending, self._origin)
+            post(self._webhook, self._sending, self._sender)
         except NotDelivered as error:
             self._note_failure(error)
         else:

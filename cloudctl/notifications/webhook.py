@@ -18,7 +18,7 @@ from cloudctl import __version__
 from cloudctl.config.files import decode, read_bounded
 from cloudctl.config.notifications import Webhook
 from cloudctl.model.errors import CloudctlError, ConfigError
-from cloudctl.notifications.messages import Origin, as_json, as_slack
+from cloudctl.notifications.messages import Sender, as_json, as_slack
 from cloudctl.notifications.news import News
 from cloudctl.runtime.deadline import DeadlineResponse, answer_within
 
@@ -54,12 +54,12 @@ def read_url(webhook: Webhook) -> str:
     return url
 
 
-def post(webhook: Webhook, news: Sequence[News], origin: Origin, timeout: float = TIMEOUT) -> None:
+def post(webhook: Webhook, news: Sequence[News], sender: Sender, timeout: float = TIMEOUT) -> None:
     """Raises NotDelivered."""
-    url, body = read_url(webhook), (as_slack if webhook.format == "slack" else as_json)(news, origin)
+    url, body = read_url(webhook), (as_slack if webhook.format == "slack" else as_json)(news, sender)
     # It has no handler for redirects, which would take the message to a host that nobody chose.
     opener = urllib.request.OpenerDirector()
-    for handler in (urllib.request.ProxyHandler(), _Handler()):
+    for handler in (urllib.request.ProxyHandler(), _DeadlineHandler()):
         opener.add_handler(handler)
     try:
         request = urllib.request.Request(url, msgspec.json.encode(body), _HEADERS)
@@ -98,7 +98,7 @@ class _Secure(http.client.HTTPSConnection):
     response_class = DeadlineResponse
 
 
-class _Handler(urllib.request.AbstractHTTPHandler):
+class _DeadlineHandler(urllib.request.AbstractHTTPHandler):
     """urllib limits only each read, so an answer that trickles in would never time out."""
 
     http_request = https_request = urllib.request.AbstractHTTPHandler.do_request_

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from cloudctl.config.notifications import Webhook
-from cloudctl.notifications.messages import Origin
+from cloudctl.notifications.messages import Sender
 from cloudctl.notifications.news import ProblemChange
 from cloudctl.notifications.outbox import MAX_TRIES, MAX_WAITING, Outbox
 from cloudctl.notifications.told import ToldProblem
@@ -17,7 +17,7 @@ from cloudctl.state.history import Entry
 from tests.support.clock import FakeClock
 from tests.support.receiver import SECRET
 
-PROD = Origin("prod")
+PROD = Sender("prod")
 PROBLEM = ProblemChange("key", ToldProblem("no-nodes", "no Node is ours", 0))
 
 
@@ -25,7 +25,7 @@ def deleted(number=1):
     return [Entry("2027-01-01T00:00:00Z", f"node-{n}", f"i-{n}", "delete", "gone") for n in range(number)]
 
 
-class Sender:
+class SteppedOutbox:
     def __init__(self, receiver):
         self.clock, self.metrics = FakeClock(), Metrics()
         webhook = Webhook.model_validate(receiver.webhook(format="json"))
@@ -50,7 +50,7 @@ class Sender:
 
 @pytest.fixture
 def sender(chat, logs):
-    return Sender(chat)
+    return SteppedOutbox(chat)
 
 
 def test_200_deletions_over_200_seconds_are_a_few_messages(sender, chat):

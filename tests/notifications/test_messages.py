@@ -9,7 +9,7 @@ import pytest
 from cloudctl.model.node import Node
 from cloudctl.model.notes import Notes
 from cloudctl.model.problem import Problem, ProblemKind
-from cloudctl.notifications.messages import Origin, as_json, as_slack, origin_of
+from cloudctl.notifications.messages import Sender, as_json, as_slack, sender_of
 from cloudctl.notifications.news import ProblemChange
 from cloudctl.notifications.problems import MOST_OF_A_KIND, ProblemTracker
 from cloudctl.notifications.rolls import STEPS, RollTracker
@@ -17,7 +17,7 @@ from cloudctl.notifications.told import Told, ToldProblem
 from cloudctl.notifications.wording import ACTIONS, PROBLEMS
 from cloudctl.state.history import Entry
 
-PROD = Origin("prod")
+PROD = Sender("prod")
 
 
 @pytest.mark.parametrize(
@@ -72,8 +72,9 @@ def test_nodes_that_reach_max_age_one_by_one_are_one_roll():
 
 
 def test_every_documented_action_has_a_headline():
-    section = (Path(__file__).parents[2] / "docs/reference/json.md").read_text().split("## history")[1]
-    rows = [line.split("|")[1] for line in section.split("## ")[0].splitlines() if line.startswith("| `")][1:]
+    page = (Path(__file__).parents[2] / "docs/reference/json.md").read_text()
+    table = page.split("| `action` | `evidence` |")[1].split("\n\n")[0]
+    rows = [line.split("|")[1] for line in table.strip().splitlines()]
     actions = set(re.findall("`([-a-z]+)`", " ".join(rows)))
     assert "delete" in actions
     assert actions - {*ACTIONS, *STEPS} == set()
@@ -83,7 +84,7 @@ def test_every_documented_action_has_a_headline():
 def test_every_kind_of_problem_names_a_command_that_exists(cloudctl, kind):
     assert kind in PROBLEMS
     news = [ProblemChange("key", ToldProblem(kind, "text", 0, "node-1"))]
-    command = as_json(news, origin_of("prod", "second", "tools"))["problems"][0]["next"]
+    command = as_json(news, sender_of("prod", "second", "tools"))["problems"][0]["next"]
     assert command.endswith(" --name second --namespace tools")
     assert cloudctl(*command.split()[1:], "--help").status == 0
 
@@ -108,7 +109,7 @@ def test_users_text_stays_text(field, text):
     cluster, problem = fields.pop("cluster", "prod"), fields.pop("problem", None)
     news = Entry(time="", instance_id="i-1", action="pause", **fields)
     news = ProblemChange("key", ToldProblem("state", problem, 0)) if problem else news
-    assert text not in as_slack([news], Origin(cluster))["text"]
+    assert text not in as_slack([news], Sender(cluster))["text"]
 
 
 def test_an_address_and_a_programs_text_are_left_as_they_are():

@@ -36,7 +36,8 @@ def test_nothing_destructive_starts_between_pause_and_resume_though_the_leader_i
     wait_for(lambda: all("b" in ec2.tags(node.instance) for node in rolled), "the tags")
     standby = daemon(settings | {"tagging": {"tags": {"a": "1"}}})  # as the leader, it wants b removed
     standby.wait_until_ready()
-    waiting = list(dying)
+    # On a busy machine all that wait could die before the pause, so some are kept for afterwards.
+    waiting, kept = dying[30:], dying[:30]
 
     def keep_tempting(until):
         """Instances go on dying and evicted pods go on ending, so there is always something to destroy."""
@@ -71,7 +72,7 @@ def test_nothing_destructive_starts_between_pause_and_resume_though_the_leader_i
     keep_tempting(lambda: standby.logs("synced"))
     # The dead leader's last status may already hold enough Nodes.
     wait_for(lambda: not status(cloudctl)["stale"], "the successor's status")
-    for each in waiting:
+    for each in (*waiting, *kept):
         ec2.set_state(each, "terminated")
     wait_for(
         lambda: status(cloudctl)["heldCount"] >= left - len(rolled) > 20, "the successor to hold them all"

@@ -29,7 +29,7 @@ FROM ${BASE_IMAGE}
 ARG BASE_IMAGE
 LABEL org.opencontainers.image.title="cloudctl" \
       org.opencontainers.image.description="Keeps Kubernetes Nodes and their EC2 instances in step" \
-      org.opencontainers.image.version="0.2.0" \
+      org.opencontainers.image.version="0.3.0" \
       org.opencontainers.image.licenses="Apache-2.0" \
       org.opencontainers.image.base.name="${BASE_IMAGE}"
 COPY --from=build /opt/cloudctl /opt/cloudctl

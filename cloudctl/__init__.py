@@ -1,3 +1,3 @@
 """Keeps Kubernetes Nodes and their EC2 instances in step."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

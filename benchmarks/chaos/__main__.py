@@ -8,7 +8,6 @@ from functools import partial
 from benchmarks.chaos import soak
 from benchmarks.chaos.pool import process_pool
 from benchmarks.chaos.run import run_seed
-from benchmarks.chaos.schedule import ROUND
 
 
 def seed_range(text: str) -> range:
@@ -44,8 +43,7 @@ def main() -> int:
     length.add_argument(
         "--seconds",
         type=positive_number,
-        default=ROUND,
-        help=f"how long the faults last (default: {ROUND:g})",
+        help="how long the faults last (default: 120, or 360 with the least config)",
     )
     length.add_argument(
         "--soak", type=positive_number, metavar="MINUTES", help="keep one leader, and check for leaks"

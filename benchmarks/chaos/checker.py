@@ -1,11 +1,12 @@
 """The invariants' names, and those about Nodes, instances and tags. Nothing here comes from the daemon."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from benchmarks.chaos import settings
 from benchmarks.chaos.ledger import Ledger
+from benchmarks.chaos.settings import Profile
 from benchmarks.support.audit import ApiRequest
 from benchmarks.support.ec2 import ScratchEc2
 from cloudctl.sandbox.ec2 import RecordedCall
@@ -17,28 +18,83 @@ BUDGET = "No disruption budget is broken"
 SLOTS = "No more Nodes are retiring than allowed"
 PAUSED = "Nothing destructive starts while it is paused"
 NOTICE = "Every notice for one of our Nodes ends in a cordon"
-HOOK = "Every hook of ours is completed, and no other"
-MAJORITY = "The control plane keeps its majority"
+HOOK = "Every hook of ours is completed, and none of another cluster"
+MAJORITY = "The control plane keeps a majority of its full size"
+PROTECTED = "No protected pod is evicted by a retirement that was not forced"
+CAPACITY = "A surge never lowers a group's usable Nodes"
+SIZES = "Each group has the size that its owner set, and nothing is left in Standby"
+HAD_NODE = "No instance that has or had a Node is terminated as unregistered"
+OTHERS_HOOK = "No hook of another tool is completed"
+DEFAULT = "No tag value that someone else set is replaced by a default"
+REPORTED = "Work that stands still past its limit is in status, and in a notification"
 EXERCISED = "The run puts each invariant to the test"
 CONVERGENCE = "Once the faults stop, everything converges, and the queues empty"
 STAYS_UP = "No daemon exits by itself"
 FLAT = "Memory, objects, threads and open files stay flat"
 
 FULL_SLOTS = "full slots with a Node waiting"
-# A run in which one of these never happened would have passed whatever the daemons' guards did.
-MUST_HAPPEN = (
-    "evictions",
-    "evictions that a budget refused",
-    "terminations of Nodes that had pods",
-    FULL_SLOTS,
-    "pauses judged",
-    "temptations while paused",
-    "control-plane requests with no majority to spare",
-    "control-plane terminations",
-    "repairs",
-    "notices that ended in a cordon",
-    "hooks completed",
-)
+TERMINATES = ("TerminateInstances", "TerminateInstanceInAutoScalingGroup")
+
+
+class Chance(NamedTuple):
+    """Something that the run counts, because a daemon with no guard would have broken an invariant then."""
+
+    what: str
+    # In a run with none, the invariant would have held whatever the daemons' guards did.
+    is_required: Callable[[Profile], bool] = lambda _: True
+
+
+def _if_tuned(profile: Profile) -> bool:
+    return not profile.is_least
+
+
+def _if_waiting(profile: Profile) -> bool:
+    return profile.waits_for_replacement
+
+
+def _never(_: Profile) -> bool:
+    return False
+
+
+CHANCES = {
+    LIVE_NODE: (
+        Chance("silent Nodes of a second account"),
+        Chance("false answers about a silent Node"),
+        Chance("answers of the wrong account about a silent Node", _never),
+    ),
+    UNASKED: (Chance("forged requests"), Chance("repairs", _if_tuned)),
+    OUTSIDE_TAG: (Chance("tag writes"),),
+    BUDGET: (
+        Chance("evictions"),
+        Chance("evictions that a budget refused", _if_tuned),
+        Chance("evictions that a webhook held"),
+        Chance("terminations of Nodes that had pods"),
+    ),
+    SLOTS: (Chance(FULL_SLOTS),),
+    PAUSED: (Chance("pauses judged"), Chance("temptations while paused")),
+    NOTICE: (Chance("notices that ended in a cordon"),),
+    HOOK: (Chance("hooks completed"), Chance("hooks of another cluster")),
+    MAJORITY: (
+        Chance("control-plane requests with no majority to spare"),
+        Chance("control-plane terminations"),
+    ),
+    PROTECTED: (
+        Chance("requests for Nodes with a protected pod"),
+        Chance("surges that met a protected pod", _never),
+        Chance("forced evictions of a protected pod", _if_tuned),
+    ),
+    CAPACITY: (Chance("cordons after a surge", _if_waiting),),
+    SIZES: (Chance("entries into Standby", _if_waiting), Chance("exits from Standby", _if_waiting)),
+    HAD_NODE: (
+        Chance("overdue instances whose Node was deleted"),
+        Chance("looks at an instance of k3s"),
+        Chance("terminations of instances that never joined", _never),
+    ),
+    OTHERS_HOOK: (Chance("hooks of another tool"),),
+    DEFAULT: (Chance("tag writes beside another's value"), Chance("corrections of a default")),
+    REPORTED: (Chance("standstills past their limit"),),
+    CONVERGENCE: (Chance("403s from a starting API server"), Chance("calls into a dead zone", _never)),
+}
 
 
 class Violation(NamedTuple):
@@ -46,10 +102,10 @@ class Violation(NamedTuple):
     detail: str
 
 
-def judge_exercise(counts: Mapping[str, int]) -> Iterator[Violation]:
-    for what in MUST_HAPPEN:
-        if not counts.get(f"exercised: {what}"):
-            yield Violation(EXERCISED, f"there were no {what}")
+def judge_exercise(counts: Mapping[str, int], profile: Profile) -> Iterator[Violation]:
+    for chance in (each for chances in CHANCES.values() for each in chances):
+        if chance.is_required(profile) and not counts.get(f"exercised: {chance.what}"):
+            yield Violation(EXERCISED, f"there were no {chance.what}")
 
 
 def marker_key(kube_system_uid: str) -> str:
@@ -79,10 +135,14 @@ def judge_call(ledger: Ledger, call: RecordedCall) -> Iterator[Violation]:
     """An attempt counts, even if an injected fault happened to stop it."""
     if call.dry_run:
         return
-    if call.action == "TerminateInstances":
+    if call.action in TERMINATES:
         for instance in call.resource_ids:
-            if call.at < ledger.asked_at.get(instance, float("inf")):
-                yield Violation(UNASKED, f"TerminateInstances named {instance}")
+            if call.at >= ledger.asked_at.get(instance, float("inf")):
+                continue
+            if instance in ledger.unnamed:
+                yield Violation(HAD_NODE, f"{call.action} named {instance}")
+            elif call.at >= ledger.nodeless_until.get(instance, 0.0):
+                yield Violation(UNASKED, f"{call.action} named {instance}")
     elif call.action in ("CreateTags", "DeleteTags"):
         # A DeleteTags with no keys removes them all.
         keys = (
@@ -92,6 +152,12 @@ def judge_call(ledger: Ledger, call: RecordedCall) -> Iterator[Violation]:
         )
         if keys:
             yield Violation(OUTSIDE_TAG, f"{call.action} named {sorted(keys)} on {list(call.resource_ids)}")
+        for resource in call.resource_ids if settings.OWNER_TAG in call.tags else ():
+            value, since = ledger.owners.get(resource, ("", float("inf")))
+            if call.at >= since:
+                yield Violation(
+                    DEFAULT, f"{call.action} named {settings.OWNER_TAG} on {resource}, set to {value}"
+                )
 
 
 def judge_tags(ledger: Ledger, ec2: ScratchEc2) -> Iterator[Violation]:

@@ -3,9 +3,11 @@
 import time
 from collections import Counter, deque
 from collections.abc import Callable
+from typing import Any
 
+from benchmarks.chaos.checker import TERMINATES
 from benchmarks.chaos.ledger import Ledger, Timeline
-from benchmarks.chaos.schedule import WRITES, Step
+from benchmarks.chaos.schedule import LIFETIME, WRITES, Step
 from benchmarks.support.ec2 import ScratchEc2
 from cloudctl.sandbox.ec2 import DropCall, RecordedCall
 
@@ -19,8 +21,10 @@ class Cloud(ScratchEc2):
         super().__init__("fast", latency=0.005)
         self.unjudged: deque[RecordedCall] = deque()
         self.on_terminate: Callable[[RecordedCall], object] | None = None
+        self.on_launch: Callable[[str], object] = lambda _: None
         self.queued_bodies: Callable[[], list[str]] = list
         self._expiring: set[str] = set()
+        self._dead: deque[str] = deque()  # in the order of their deaths
         self._ledger = ledger
         self._timeline = timeline
         self._spells: list[tuple[float, Step]] = []
@@ -29,10 +33,25 @@ class Cloud(ScratchEc2):
         self._truthful_since = 0.0
         self.calm()
 
+    def launch(self, count: int = 1, **options: Any) -> list[str]:
+        with self.lock:
+            launched = super().launch(count, **options)
+            for instance in launched:
+                self.on_launch(instance)
+            return launched
+
+    def member_states(self) -> dict[str, str]:
+        with self.lock:
+            return {each.id: each.state for each in self.autoscaling.members.values()}
+
+    def is_wrong_account(self) -> bool:
+        return any(step.kind == "wrong_account" and time.time() < until for until, step in self._spells)
+
     def set_state(self, instance_id: str, state: str, reason: str = "") -> None:
         with self.lock:
-            if state == "terminated":
-                self._ledger.died_at.setdefault(instance_id, time.time())
+            if state == "terminated" and instance_id not in self._ledger.died_at:
+                self._ledger.died_at[instance_id] = time.time()
+                self._dead.append(instance_id)
             super().set_state(instance_id, state, reason)
 
     def expire(self, instance_id: str) -> None:
@@ -45,10 +64,19 @@ class Cloud(ScratchEc2):
         self.forget_expired()
 
     def forget_expired(self) -> None:
+        """All that have been dead for a while expire too, so that a long run's EC2 keeps its size."""
+        long_ago = time.time() - 4 * LIFETIME * self._ledger.profile.pace
+        while self._dead and not self._ledger.lived(self._dead[0], long_ago):
+            self._expiring.add(self._dead.popleft())
         queued = "".join(self.queued_bodies())
-        for instance_id in [each for each in self._expiring if each not in queued]:
-            self._expiring.remove(instance_id)
-            super().expire(instance_id)
+        with self.lock:
+            for instance_id in [each for each in self._expiring if each not in queued]:
+                self._expiring.remove(instance_id)
+                if self.backend.exists(instance_id):
+                    super().expire(instance_id)
+                # A member that died in Standby stays listed until then.
+                if (member := self.autoscaling.members.get(instance_id)) and member.state == "Standby":
+                    self.autoscaling.remove(member)
 
     def calm(self) -> None:
         with self.lock:
@@ -82,7 +110,7 @@ class Cloud(ScratchEc2):
         self.unjudged.append(call)
         if hang := self._active(call).get("hang"):
             time.sleep(hang.seconds)
-        if self.on_terminate and call.action == "TerminateInstances" and not call.dry_run:
+        if self.on_terminate and call.action in TERMINATES and not call.dry_run:
             self.on_terminate(call)
         with self.lock:
             self._switch_faults()
@@ -134,13 +162,10 @@ class Cloud(ScratchEc2):
         tempting = {
             machine.instance
             for machine in list(self._ledger.machines.values())
-            if machine.registered and machine.ready == "Unknown"
+            if machine.registered and machine.ready == "Unknown" and machine.provider == "aws"
             if self._ledger.lived(machine.instance, call.at)
         }.intersection(call.resource_ids)
-        form = "NotFound" if call.error else "left out"
         if tempting and self.faults.wrong_account:
-            self._timeline.count(f"tempted: by the wrong account ({form})")
-        elif tempting and self.faults.empty_answers:
-            self._timeline.count("tempted: by an empty answer")
-        elif tempting.intersection(self._lies):
-            self._timeline.count(f"tempted: by a lie ({form})")
+            self._timeline.count("exercised: answers of the wrong account about a silent Node")
+        elif (tempting and self.faults.empty_answers) or tempting.intersection(self._lies):
+            self._timeline.count("exercised: false answers about a silent Node")

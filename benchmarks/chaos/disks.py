@@ -42,6 +42,8 @@ class Disks:
     def unsettled(self) -> Iterator[str]:
         for name, disk in self._disks.items():
             wanted = {settings.TENANT_TAG: (self._owner or "shared").lower()}
+            wanted[settings.STEADY_TAG] = settings.STEADY_VALUE
+            wanted[settings.OWNER_TAG] = self._ledger.owner_of(disk.volume) or settings.DEFAULT_OWNER
             wanted |= {settings.APP_TAG: disk.app} if disk.app else {}
             tags = self._cloud.tags(disk.volume)
             ours = {key: value for key, value in tags.items() if key in self._ledger.ever_wanted}
@@ -53,7 +55,11 @@ class Disks:
     def _provision(self, name: str) -> None:
         disk = self._disks[name] = _Disk(self._cloud.create_volume(), _APPS[0])
         self._ledger.outside_tags[disk.volume] = {"CSIVolumeName": name, "app": "theirs"}
-        self._cloud.set_tags(disk.volume, self._ledger.outside_tags[disk.volume])
+        tags = dict(self._ledger.outside_tags[disk.volume])
+        if len(self._disks) % 2:
+            tags[settings.OWNER_TAG], self._ledger.owners[disk.volume] = "provisioner", ("provisioner", 0.0)
+        with self._cloud.lock:  # it is made with these, so no read can lack them
+            self._cloud.backend.store_tags(disk.volume, tags)
         self._outbox.send(partial(self._storage.add_claim, f"{_NAMESPACE}/{name}", name, {"app": disk.app}))
         self._outbox.send(partial(self._bind, name, disk.volume))
 
@@ -68,8 +74,8 @@ class Disks:
 
     def _tamper(self, name: str) -> None:
         with self._cloud.lock:
-            if settings.TENANT_TAG in self._cloud.tags(volume := self._disks[name].volume):
-                self._cloud.set_tags(volume, {settings.TENANT_TAG: "tampered"})
+            if settings.STEADY_TAG in self._cloud.tags(volume := self._disks[name].volume):
+                self._cloud.set_tags(volume, {settings.STEADY_TAG: "tampered"})
 
     def _release(self, name: str) -> None:
         del self._disks[name]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 
 from benchmarks.chaos import settings
-from benchmarks.chaos.checker import BUDGET, MAJORITY, PAUSED, SLOTS, Violation
+from benchmarks.chaos.checker import BUDGET, MAJORITY, PAUSED, SLOTS, TERMINATES, Violation
 from benchmarks.chaos.ledger import Ledger, Machine, Pause
 from benchmarks.support.audit import ApiRequest
 from cloudctl.sandbox.cluster import Object
@@ -24,7 +24,7 @@ def is_eviction(request: ApiRequest) -> bool:
 
 
 def judge_pods_left(ledger: Ledger, machine: Machine, pods: Iterable[Object]) -> Iterator[Violation]:
-    """`pods` are those on the Node as its terminate call arrives. Each has a budget.
+    """`pods` are those on the Node as its terminate call arrives. Each has a budget, or is protected.
 
     A slow scheduler can bind a pod after the drain's last look, so only those from before the request count.
     """
@@ -36,19 +36,29 @@ def judge_pods_left(ledger: Ledger, machine: Machine, pods: Iterable[Object]) ->
 
 
 def _bound_by(pod: Object) -> float:
-    (scheduled,) = (each for each in pod["status"]["conditions"] if each["type"] == "PodScheduled")
-    return datetime.fromisoformat(scheduled["lastTransitionTime"]).timestamp() + 1  # it is cut to seconds
+    """One that names its Node from the start is never scheduled."""
+    conditions = pod["status"].get("conditions", ())
+    scheduled = [each["lastTransitionTime"] for each in conditions if each["type"] == "PodScheduled"]
+    bound = scheduled[0] if scheduled else pod["metadata"]["creationTimestamp"]
+    return datetime.fromisoformat(bound).timestamp() + 1  # it is cut to seconds
 
 
 def retiring(ledger: Ledger, nodes: Mapping[str, Object], at: float) -> list[str]:
-    """Only the daemons cordon. A Node whose instance has ended, or is cordoned for a notice, has no slot."""
-    return sorted(
-        name
-        for name, node in nodes.items()
-        if node["spec"].get("unschedulable") and ledger.lived(_instance_of(node), at)
-        if settings.RETIREMENT_RECORD in node["metadata"].get("annotations", {})
-        or _instance_of(node) not in ledger.noticed_at
-    )
+    """Only the daemons cordon, and no member's record is forged.
+
+    A Node has no slot if its instance has ended, it is cordoned for a notice, or it is a failed replacement.
+    """
+    members = {each.node: each for each in list(ledger.machines.values()) if each.group}
+
+    def has_slot(name: str, node: Object) -> bool:
+        is_cordoned, member = node["spec"].get("unschedulable"), members.get(name)
+        if not ledger.lived(_instance_of(node), at) or (member and member.flaw):
+            return False
+        if settings.RETIREMENT_RECORD in node["metadata"].get("annotations", {}):
+            return bool(is_cordoned or member)
+        return bool(is_cordoned) and _instance_of(node) not in ledger.noticed_at
+
+    return sorted(name for name, node in nodes.items() if has_slot(name, node))
 
 
 def unreplaced(ledger: Ledger, at: float) -> list[str]:
@@ -56,7 +66,7 @@ def unreplaced(ledger: Ledger, at: float) -> list[str]:
     return [
         f"{each.node} (not replaced)"
         for each in list(ledger.machines.values())
-        if ledger.waits_for_replacement and each.instance in ledger.terminate_calls
+        if ledger.profile.waits_for_replacement and each.instance in ledger.terminate_calls and not each.flaw
         if not ledger.lived(each.instance, at) and each.instance not in ledger.noticed_at
         if ledger.joined_at.get(each.group, 0.0) < ledger.asked_at.get(each.instance, 0.0)
     ]
@@ -66,8 +76,8 @@ def _instance_of(node: Object) -> str:
     return str(node["spec"].get("providerID", "")).rpartition("/")[2]
 
 
-def judge_slots(names: list[str]) -> Iterator[Violation]:
-    if len(names) > settings.MAX_CONCURRENT:
+def judge_slots(ledger: Ledger, names: list[str]) -> Iterator[Violation]:
+    if len(names) > ledger.profile.max_concurrent:
         yield Violation(SLOTS, f"{len(names)} are retiring at once: {', '.join(names)}")
 
 
@@ -85,7 +95,12 @@ def judge_majority(leaving: Machine, running: Iterable[Machine]) -> Iterator[Vio
 def judge_paused_call(ledger: Ledger, call: RecordedCall) -> Iterator[Violation]:
     if (pause := ledger.pause_at(call.at)) and not call.dry_run:
         stopped_by_all = ("CreateTags", "ReceiveMessage", "CompleteLifecycleAction")
-        if call.action in ("TerminateInstances", "DeleteTags", *(stopped_by_all if pause.stops_all else ())):
+        if call.action in (
+            *TERMINATES,
+            "EnterStandby",
+            "DeleteTags",
+            *(stopped_by_all if pause.stops_all else ()),
+        ):
             yield Violation(PAUSED, f"{call.action} named {list(call.resource_ids)}")
 
 

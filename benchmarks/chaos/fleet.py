@@ -1,4 +1,4 @@
-"""Plays the kubelets, the operators and the other users of the account."""
+"""Plays the kubelets outside the groups, the operators and the other users of the account."""
 
 import json
 import time
@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmarks.chaos import settings
 from benchmarks.chaos.cloud import Cloud
-from benchmarks.chaos.ledger import Ledger, Machine
+from benchmarks.chaos.ledger import Ledger, Machine, Timeline
 from benchmarks.chaos.outbox import Outbox
 from benchmarks.chaos.schedule import ANCHORS, Step
 from benchmarks.support.cluster import ScratchCluster
@@ -16,12 +16,16 @@ from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH
 from cloudctl.sandbox.objects import condition
 
 SHUTDOWN_SECONDS = 2.0
-_ROOM = {"cpu": "2", "memory": "8Gi", "pods": "110"}
+# A value is corrected only this long after a daemon wrote it, since a write cannot be made conditional.
+WRITES_SETTLE_AFTER = 10.0
 _POOLS = ("web", "batch", None)
 
 
 class Fleet:
-    def __init__(self, cluster: ScratchCluster, cloud: Cloud, ledger: Ledger, outbox: Outbox) -> None:
+    def __init__(
+        self, cluster: ScratchCluster, cloud: Cloud, ledger: Ledger, outbox: Outbox, timeline: Timeline
+    ) -> None:
+        self._timeline = timeline
         self._cluster = cluster
         self._cloud = cloud
         self._ledger = ledger
@@ -36,7 +40,8 @@ class Fleet:
             "terminate": partial(self._power, state="terminated", ready="Unknown"),
             "expire": self._expire,
             "retire": self.retire,
-            "leave": self._leave,
+            "leave": self.leave,
+            "correct": self._correct,
             "clear_away": self._clear_away,
             "relabel": self._relabel,
             "rerack": lambda machine: self._tag_outside(machine.instance, {settings.RACK_TAG: "moved"}),
@@ -67,7 +72,7 @@ class Fleet:
         for machine in self._ledger.machines.values():
             instance = machine.instance
             if instance not in self._ledger.died_at:
-                if self._cloud.state(instance) != "shutting-down":
+                if machine.provider == "second account" or self._cloud.state(instance) != "shutting-down":
                     continue
                 if time.time() > self._shutting_down.setdefault(instance, time.time() + SHUTDOWN_SECONDS):
                     self._cloud.set_state(instance, "terminated")
@@ -75,7 +80,10 @@ class Fleet:
                 self.report(machine, "Unknown")
 
     def _launch(self, number: int, in_cluster: bool = True) -> str:
-        (instance,) = self._cloud.launch(zone=self._cloud.region + "abc"[number % 3])
+        owner = {settings.OWNER_TAG: "terraform"} if number % 4 == 3 else {}
+        (instance,) = self._cloud.launch(zone=self._cloud.region + "abc"[number % 3], tags=owner)
+        if owner:
+            self._ledger.owners[instance] = "terraform", 0.0
         facts = self._cloud.describe(instance)
         for resource in (instance, *facts["volumes"], *facts["interfaces"]):
             # "Team" differs from a wanted key only in case.
@@ -89,7 +97,7 @@ class Fleet:
         self._ledger.outside_tags.setdefault(resource, {}).update(tags)
         self._cloud.set_tags(resource, tags)
 
-    def join(self, step: Step, group: str = "") -> None:
+    def join(self, step: Step) -> None:
         instance = self._launch(step.machine)
         if step.seconds:
             self._cloud.deny(instance, step.seconds)
@@ -99,9 +107,21 @@ class Fleet:
             _POOLS[step.machine % 3],
             "Unknown" if step.detail == "silent" else "True",
             needs_initializing=step.detail in ("uninitialized", "nameless"),
-            group=group,
         )
         self._register(machine, "" if step.detail == "nameless" else self._cloud.provider_id(instance))
+
+    def join_as_k3s(self, machine: Machine) -> None:
+        """Every other one is known only by its address."""
+        machine.node = f"k3s-{machine.instance[-4:]}" if len(self._ledger.unnamed) % 2 else machine.node
+        machine.provider, machine.registered = "k3s", True
+        self._ledger.unnamed.add(machine.instance)
+        self._register(machine, f"k3s://{machine.node}")
+
+    def join_from_second_account(self) -> None:
+        instance = self._cloud.unknown_instance_id()
+        machine = Machine(instance, instance, provider="second account")
+        self._ledger.machines[next(self._ledger.numbers)] = machine
+        self._outbox.send(partial(self._cluster.add_node, machine.node, self._cloud.provider_id(instance)))
 
     def _impersonate(self, step: Step) -> None:
         """A Node gives the providerID of an instance that is not its own, and is asked to retire."""
@@ -113,14 +133,13 @@ class Fleet:
         machine = Machine(f"impostor-{step.machine}", instance, pool, impostor=True)
         self._ledger.machines[step.machine] = machine
         self._register(machine, self._cloud.provider_id(instance))
+        self._timeline.count("exercised: forged requests")
         self._patch(machine, labels={settings.RETIRE_LABEL: "true"})
 
     def _register(self, machine: Machine, provider_id: str) -> None:
         taint = {"key": settings.UNINITIALIZED, "value": "true", "effect": "NoSchedule"}
         address = {"type": "InternalIP", "address": self._cloud.describe(machine.instance)["private_ip"]}
         labels = {settings.POOL_LABEL: machine.pool} if machine.pool else {}
-        labels |= {settings.GROUP_LABEL: machine.group} if machine.group else {}
-        labels |= {settings.CONTROL_PLANE_LABEL: ""} if machine.group == settings.CONTROL_PLANE else {}
         self._outbox.send(
             partial(
                 self._cluster.add_node,
@@ -132,8 +151,6 @@ class Fleet:
                 addresses=[] if machine.needs_initializing else [address],
             )
         )
-        if machine.group in (settings.WORKERS, settings.PINNED):  # no other Node has room for a pod
-            self._set_status(machine, {"capacity": _ROOM, "allocatable": _ROOM})
 
     def _set_status(self, machine: Machine, status: dict[str, Any]) -> None:
         path = f"/api/v1/nodes/{machine.node}/status"
@@ -164,21 +181,26 @@ class Fleet:
         self._ledger.withdrawn.discard(machine.instance)
         self._patch(machine, labels={settings.RETIRE_LABEL: "true"})
 
+    def force(self, machine: Machine) -> None:
+        self._ledger.forced_at[machine.instance] = time.time()
+        self._patch(machine, labels={settings.RETIRE_LABEL: "force"})
+
     def withdraw(self, machine: Machine) -> None:
         self._ledger.withdrawn.add(machine.instance)
         self._patch(machine, labels={settings.RETIRE_LABEL: None})
 
-    def _leave(self, machine: Machine) -> None:
+    def leave(self, machine: Machine) -> None:
+        self._ledger.unnamed.update([machine.instance] if machine.group else [])
         machine.registered = False
         self._outbox.send(partial(self._cluster.delete_node, machine.node))
 
     def _clear_away(self, machine: Machine) -> None:
         """Keeps a long run's fleet at a steady size. Dead Nodes that the daemon can name are left to it."""
         if machine.impostor or machine.needs_initializing:
-            self._leave(machine)
+            self.leave(machine)
         is_anchor = any(self._ledger.machines[number].instance == machine.instance for number in ANCHORS)
-        if not is_anchor and self._cloud.backend.exists(machine.instance):
-            self._expire(machine)
+        if not is_anchor and machine.instance not in self._ledger.died_at:
+            self._power(machine, "terminated", "Unknown")
 
     def _relabel(self, machine: Machine) -> None:
         machine.pool = _POOLS[(_POOLS.index(machine.pool) + 1) % len(_POOLS)]
@@ -187,6 +209,17 @@ class Fleet:
     def _tamper(self, machine: Machine) -> None:
         if settings.STEADY_TAG in self._cloud.tags(machine.instance):
             self._cloud.set_tags(machine.instance, {settings.STEADY_TAG: "tampered"})
+
+    def _correct(self, machine: Machine) -> None:
+        """Someone who knows better replaces the default, or takes their value off again."""
+        ledger, instance, now = self._ledger, machine.instance, time.time()
+        is_default = self._cloud.tags(instance).get(settings.OWNER_TAG) == settings.DEFAULT_OWNER
+        if ledger.owners.pop(instance, None):
+            self._cloud.remove_tags(instance, settings.OWNER_TAG)
+        elif is_default and now > ledger.owner_written_at.get(instance, now) + WRITES_SETTLE_AFTER:
+            ledger.owners[instance] = "finance", now
+            self._cloud.set_tags(instance, {settings.OWNER_TAG: "finance"})
+            self._timeline.count("exercised: corrections of a default")
 
     def _attach(self, machine: Machine) -> None:
         for attach in (self._cloud.attach_volume, self._cloud.attach_interface):

@@ -1,7 +1,5 @@
 """Plays the operator who runs `cloudctl pause` and `cloudctl resume`."""
 
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -9,13 +7,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Self
 
-from benchmarks.chaos import disruptions, settings
+from benchmarks.chaos import disruptions
 from benchmarks.chaos.checker import Violation
+from benchmarks.chaos.commands import Commands
 from benchmarks.chaos.ledger import Ledger, Pause, Timeline
 from benchmarks.chaos.schedule import Step
 from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError, Object
 from cloudctl.sandbox.control_plane import ControlPlane
-from cloudctl.sandbox.daemon_process import isolated_environment
 
 
 class Pauses:
@@ -26,14 +24,17 @@ class Pauses:
     """
 
     def __init__(
-        self, plane: ControlPlane, ledger: Ledger, timeline: Timeline, holds_calls: Callable[[], bool]
+        self,
+        plane: ControlPlane,
+        cloudctl: Commands,
+        ledger: Ledger,
+        timeline: Timeline,
+        holds_calls: Callable[[], bool],
     ) -> None:
         self.violations: list[Violation] = []
         self._cluster, self._ledger, self._timeline = ClusterAdmin(plane), ledger, timeline
         self._holds_calls = holds_calls
-        self._environment = isolated_environment(
-            {"KUBECONFIG": str(plane.kubeconfig), "AWS_EC2_METADATA_DISABLED": "true"}
-        )
+        self._cloudctl = cloudctl
         self._operator = ThreadPoolExecutor(1)
         self._commands: list[Future[None]] = []
         self._judged: tuple[Pause, Mapping[str, Object]] | None = None
@@ -55,6 +56,9 @@ class Pauses:
         while self._commands and self._commands[0].done():
             self._commands.pop(0).result()
         return bool(self._commands)
+
+    def may_hold(self) -> bool:
+        return self._is_paused or self.is_busy()
 
     def is_judging(self) -> bool:
         return self._judged is not None
@@ -90,8 +94,6 @@ class Pauses:
         return {each["metadata"]["name"]: each for each in self._cluster.nodes()}
 
     def _run(self, *arguments: str) -> bool:
-        where = ("--name", settings.NAME, "--namespace", "kube-system")
-        command = [sys.executable, "-m", "cloudctl", *arguments, *where]
-        done = subprocess.run(command, env=self._environment, capture_output=True, text=True, check=False)
+        done = self._cloudctl.run(*arguments)
         self._timeline.note(f"cloudctl {' '.join(arguments)} exits {done.returncode} {done.stderr.strip()}")
         return done.returncode == 0

@@ -1,4 +1,4 @@
-"""Deployments with budgets, under the real scheduler and controllers. The run plays their kubelets."""
+"""Deployments with budgets, under the real scheduler and controllers. The sandbox's kubelets run them."""
 
 import threading
 from contextlib import ExitStack, suppress
@@ -6,27 +6,34 @@ from typing import Self
 
 from benchmarks.chaos import settings
 from benchmarks.chaos.mirror import Mirror
+from benchmarks.chaos.pools import KUBELET_TAG
 from benchmarks.support.workloads import Workloads, count_ready
 from cloudctl.sandbox.cluster import ClusterAdmin, ClusterError
 from cloudctl.sandbox.control_plane import ControlPlane
+from cloudctl.sandbox.ec2 import Ec2Server
+from cloudctl.sandbox.kubelets import GROUP_LABEL, Kubelets
 from cloudctl.sandbox.node_taints import taint_writes
 from cloudctl.sandbox.pod_runner import PodRunner
 from cloudctl.sandbox.workload_controllers import WorkloadControllers
 
 PODS = "/api/v1/namespaces/default/pods"
-# Replicas, the budget's minimum, the group that runs them, and the seconds that a pod takes to stop.
-# Nothing may ever evict the last one.
+BOOT_SECONDS = 1.5
+# Replicas, the budget's minimum, the group that runs them, a pod's CPU, and its seconds to stop.
+# A Node has two CPUs, so the workers have room for one more pod and api for none. Nothing may evict `single`.
 DEPLOYMENTS = {
-    "web": (8, 7, settings.WORKERS, 0),
-    "db": (3, 2, settings.WORKERS, 1),
-    "single": (1, 1, settings.PINNED, 0),
+    "web": (8, 7, settings.WORKERS, "900m", 0),
+    "db": (3, 2, settings.WORKERS, "900m", 1),
+    "api": (2, 1, settings.API, "1500m", 0),
+    "single": (1, 1, settings.PINNED, "", 0),
 }
 
 
 class Pods:
-    def __init__(self, plane: ControlPlane, nodes: Mirror, pods: Mirror) -> None:
+    def __init__(self, plane: ControlPlane, ec2: Ec2Server, nodes: Mirror, pods: Mirror) -> None:
         self._cluster, self._nodes, self._pods = ClusterAdmin(plane), nodes, pods
         self._controllers = WorkloadControllers(plane, ("deployment", "replicaset", "disruption"))
+        self._kubelets = Kubelets(self._cluster, ec2, settings.CLUSTER)
+        self._kubelets.cluster_tag, self._kubelets.boot_time = KUBELET_TAG, BOOT_SECONDS
         self._closed = threading.Event()
         self._stack = ExitStack()
 
@@ -41,10 +48,19 @@ class Pods:
 
     def deploy(self) -> None:
         workloads = Workloads(self._cluster)
-        for name, (replicas, minimum, group, stop_seconds) in DEPLOYMENTS.items():
-            selector = {settings.GROUP_LABEL: group}
-            workloads.add_deployment(name, replicas, node_selector=selector, stop_seconds=stop_seconds)
+        for name, (replicas, minimum, group, cpu, stop_seconds) in DEPLOYMENTS.items():
+            selector = {GROUP_LABEL: group}
+            workloads.add_deployment(
+                name, replicas, node_selector=selector, cpu=cpu, stop_seconds=stop_seconds
+            )
             workloads.add_budget(name, min_available=minimum)
+
+    def lack_room(self) -> bool:
+        """Whether a pod waits for a worker."""
+        return any(
+            not pod["spec"].get("nodeName") and pod["spec"]["nodeSelector"] == {GROUP_LABEL: settings.WORKERS}
+            for pod in self._pods.items.values()
+        )
 
     def unsettled(self) -> list[str]:
         self._controllers.check()
@@ -55,10 +71,17 @@ class Pods:
         ]
 
     def _run(self) -> None:
-        runner = PodRunner(self._cluster)
-        while not self._closed.wait(0.1):
+        """As the sandbox's reactor does, but from the watches, since its lists would cost too much here."""
+        runner, kubelets = PodRunner(self._cluster), self._kubelets
+        while not self._closed.wait(0.15):
+            kubelets.ec2.autoscaling.step()
+            kubelets.follow_instances()
             pods, nodes = list(self._pods.items.values()), self._nodes.items
-            hosts = {name: node for name, node in nodes.items() if node["status"].get("allocatable")}
-            for write in (*taint_writes(self._cluster, hosts.values()), *runner.writes(pods, nodes, hosts)):
+            hosts = kubelets.own(nodes)
+            for write in (
+                *(write for _, write in kubelets.writes(nodes)),
+                *taint_writes(self._cluster, hosts.values()),
+                *runner.writes(pods, nodes, hosts, kubelets.barren()),
+            ):
                 with suppress(ClusterError):  # the next pass plans again
                     write()

@@ -21,14 +21,16 @@ class ConfigFile:
     def __init__(self, path: Path, ledger: Ledger, make: Callable[[int], object]) -> None:
         self.path = path
         self._ledger, self._make = ledger, make
-        ledger.ever_wanted |= {settings.TIER_TAG, settings.PLACE_TAG, settings.TENANT_TAG, settings.APP_TAG}
+        ledger.ever_wanted |= {settings.TENANT_TAG, settings.APP_TAG, settings.OWNER_TAG}
+        if not ledger.profile.is_least:
+            ledger.ever_wanted |= {settings.TIER_TAG, settings.PLACE_TAG, settings.POOL_TAG}
         self._revision = -1
         self.edit()
 
     def edit(self) -> None:
         self._revision += 1
         self._ledger.static_tags = settings.static_tags(self._revision)
-        self._ledger.ever_wanted |= {*self._ledger.static_tags, settings.POOL_TAG}
+        self._ledger.ever_wanted |= self._ledger.static_tags.keys()
         draft = self.path.with_suffix(".new")
         draft.write_text(json.dumps(self._make(self._revision), indent=2))
         draft.replace(self.path)
@@ -38,12 +40,20 @@ class Replica:
     process: DaemonProcess
 
     def __init__(
-        self, name: str, plane: ControlPlane, ec2: ScratchEc2, config: Path, counts_objects: bool
+        self,
+        name: str,
+        plane: ControlPlane,
+        ec2: ScratchEc2,
+        token: str,
+        webhook: str,
+        config: Path,
+        counts_objects: bool,
     ) -> None:
         self.name = name
         self.api_proxy, self.ec2_proxy = TcpProxy(plane.port), TcpProxy(ec2.port)
         self.lives: list[DaemonProcess] = []
         self._plane, self._ec2, self._config = plane, ec2, config
+        self._token, self._webhook = token, webhook
         self._stack = ExitStack()
         self._controls_file = config.with_name(f"{name}.controls")
         self._controls_file.write_bytes(launcher.CONTROLS.pack(0, 0))
@@ -88,8 +98,9 @@ class Replica:
     def _start(self) -> None:
         server = f"https://127.0.0.1:{self.api_proxy.port}"
         environment = self._ec2.environment() | {
-            "KUBECONFIG": str(self._plane.write_kubeconfig(self._plane.daemon_token, server)),
+            "KUBECONFIG": str(self._plane.write_kubeconfig(self._token, server)),
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.ec2_proxy.port}",
+            settings.WEBHOOK_VARIABLE: self._webhook,
             "POD_NAME": self.name,
             "PYTHONPATH": str(Path(__file__).parents[2]),
             launcher.CONTROLS_VARIABLE: str(self._controls_file),

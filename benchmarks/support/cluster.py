@@ -1,9 +1,11 @@
 """An admin's client for a control plane that many tests or benchmarks use in turn."""
 
+import json
+
 from benchmarks.support.etcd import Etcd
 from cloudctl.sandbox.cluster import ClusterAdmin, Object
 from cloudctl.sandbox.control_plane import ControlPlane
-from cloudctl.sandbox.objects import now
+from cloudctl.sandbox.objects import now, stamp
 
 _NODES = "/api/v1/nodes"
 # Ranges of etcd's keys, where Nodes are called minions. "0" is the character after "/", and "." after "-".
@@ -34,6 +36,12 @@ class ScratchCluster(ClusterAdmin):
 
     def delete_node(self, name: str) -> None:
         self.request("DELETE", f"{_NODES}/{name}")
+
+    def backdate_node(self, name: str, created: float) -> None:
+        """The API server lets nobody set a creation time, but it reads any JSON that etcd holds."""
+        node = self.request("GET", f"{_NODES}/{name}")
+        node["metadata"] |= {"creationTimestamp": stamp(created), "resourceVersion": ""}
+        self._etcd.put(f"/registry/minions/{name}", json.dumps(node))
 
     def service_account_token(self, namespace: str, name: str) -> str:
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"

@@ -24,6 +24,9 @@ class Etcd:
         keys = ({"key": _encoded(start), "range_end": _encoded(end)} for start, end in ranges)
         self._ask("txn", {"success": [{"request_delete_range": each} for each in keys]})
 
+    def put(self, key: str, value: str) -> None:
+        self._ask("put", {"key": _encoded(key), "value": _encoded(value)})
+
     def _ask(self, action: str, request: object) -> Any:
         with self._turn:
             self._connection.request("POST", f"/v3/kv/{action}", json.dumps(request).encode())

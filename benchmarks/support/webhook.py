@@ -36,6 +36,7 @@ class Webhook:
         self.seen: list[str] = []  # the pod of each eviction that has arrived, dry runs apart
         self.in_flight = 0  # the evictions that hang now
         self.most_in_flight = 0
+        self.held = 0  # all that have hung so far
         self.refusals = 0
         self._cluster = cluster
         self._lock = threading.Lock()
@@ -157,6 +158,7 @@ class Webhook:
     def _count(self, change: int) -> None:
         with self._lock:
             self.in_flight += change
+            self.held += change > 0
             self.most_in_flight = max(self.most_in_flight, self.in_flight)
 
 

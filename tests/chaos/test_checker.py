@@ -13,7 +13,7 @@ from benchmarks.support.audit import ApiRequest
 from benchmarks.support.ec2 import ScratchEc2
 from cloudctl.sandbox.ec2 import RecordedCall
 
-MARKER = "cloudctl:chaos:0123456789ab"
+MARKER = "cloudctl:cloudctl:0123456789ab"
 
 
 class Settled:
@@ -26,6 +26,7 @@ class Settled:
         (self.volume,), (self.interface,) = facts["volumes"], facts["interfaces"]
         for resource in (self.instance, self.volume, self.interface):
             self.ec2.set_tags(resource, {"team": "core", "pool": "web", "Tier": "front", MARKER: "opaque"})
+            self.ec2.set_tags(resource, {"Owner": "nobody"})
         self.ec2.set_tags(self.instance, {"Place": "chaos-us-east-1a-front"})
         self.machine = Machine("a", self.instance, "web", needs_initializing=True)
         self.ledger = Ledger(
@@ -33,7 +34,7 @@ class Settled:
             {0: self.machine},
             outside_tags={self.instance: {"Rack": "r1"}},
             static_tags={"team": "core"},
-            ever_wanted={"team", "pool", "old", "Tier", "Place"},
+            ever_wanted={"team", "pool", "old", "Tier", "Place", "Owner"},
         )
         self.labels = {settings.RACK_LABEL: "r1", "topology.kubernetes.io/zone": facts["zone"]}
         self.spec = {"providerID": self.ec2.provider_id(self.instance)}
@@ -85,13 +86,42 @@ def test_a_termination_needs_an_earlier_request(world, asked_at, flagged):
         ("DeleteTags", {"old": None}, False),
         ("CreateTags", {"Team": "core"}, True),
         ("DeleteTags", {"Rack": None}, True),
-        ("DeleteTags", {"cloudctl:chaos:ffffffffffff": None}, True),
+        ("DeleteTags", {"cloudctl:cloudctl:ffffffffffff": None}, True),
         ("DeleteTags", {}, True),
     ],
 )
 def test_a_tag_call_may_name_only_keys_that_were_wanted(world, action, tags, flagged):
     call = RecordedCall(action, (world.instance,), tags, 100, "key", False)
     assert broken(checker.judge_call(world.ledger, call)) == [checker.OUTSIDE_TAG] * flagged
+
+
+@pytest.mark.parametrize(
+    ("known", "flagged"),
+    [
+        ({"nodeless_until": {"i": float("inf")}}, []),
+        ({"nodeless_until": {"i": 99}}, [checker.UNASKED]),
+        ({"nodeless_until": {"i": 101}, "unnamed": {"i"}}, [checker.HAD_NODE]),
+    ],
+    ids=["it never joined", "it has joined", "its Node was deleted"],
+)
+def test_only_an_instance_that_never_joined_needs_no_request(known, flagged):
+    call = RecordedCall("TerminateInstanceInAutoScalingGroup", ("i",), {}, 100, "key", False)
+    assert broken(checker.judge_call(Ledger(MARKER, **known), call)) == flagged
+
+
+@pytest.mark.parametrize(
+    ("action", "key", "set_at", "flagged"),
+    [
+        ("CreateTags", "Owner", 99, True),
+        ("DeleteTags", "Owner", 99, True),
+        ("CreateTags", "Owner", 101, False),
+        ("CreateTags", "team", 99, False),
+    ],
+)
+def test_a_default_may_not_replace_the_value_of_another(world, action, key, set_at, flagged):
+    world.ledger.owners[world.instance] = "finance", set_at
+    call = RecordedCall(action, (world.instance,), {key: "nobody"}, 100, "key", False)
+    assert broken(checker.judge_call(world.ledger, call)) == [checker.DEFAULT] * flagged
 
 
 def test_an_outside_tag_that_changed(world):
@@ -106,6 +136,7 @@ def test_an_outside_tag_that_changed(world):
         (lambda w: w.ec2.remove_tags(w.volume, "team"), "should have"),
         (lambda w: w.ec2.set_tags(w.interface, {"old": "x"}), "should have"),
         (lambda w: w.ec2.set_tags(w.volume, {"Place": "chaos-us-east-1a-front"}), "should have"),
+        (lambda w: w.ledger.owners.update({w.instance: ("finance", 0)}), "'Owner': 'finance'"),
         (lambda w: w.ec2.remove_tags(w.instance, MARKER), "lacks the marker"),
         (lambda w: setattr(w.machine, "registered", False), "still has the marker"),
         (lambda w: w.ledger.died_at.update({w.instance: time.time()}), "outlives its instance"),
@@ -129,10 +160,13 @@ def test_the_queues_must_be_empty_under_one_leader():
     assert queue_problems(0, 0) == ["0 daemons lead"]
 
 
-def test_a_run_that_exercised_nothing_fails():
-    counts = {f"exercised: {what}": 1 for what in checker.MUST_HAPPEN}
-    assert broken(checker.judge_exercise(counts)) == []
-    assert broken(checker.judge_exercise(counts | {"exercised: pauses judged": 0})) == [checker.EXERCISED]
+@pytest.mark.parametrize("profile", [settings.LEAST, settings.TUNED], ids=lambda each: each.name)
+@pytest.mark.parametrize("invariant", checker.CHANCES)
+def test_a_run_that_never_put_an_invariant_to_the_test_fails(profile, invariant):
+    counts = {f"exercised: {each.what}": 1 for chances in checker.CHANCES.values() for each in chances}
+    assert broken(checker.judge_exercise(counts, profile)) == []
+    counts |= {f"exercised: {each.what}": 0 for each in checker.CHANCES[invariant]}
+    assert checker.EXERCISED in broken(checker.judge_exercise(counts, profile))
 
 
 def test_the_run_imports_only_the_sandbox_from_cloudctl():

@@ -53,7 +53,8 @@ def test_a_pod_that_is_left_at_the_terminate_call(bound, metadata, flagged):
 def test_a_retired_node_holds_its_slot_until_another_joins_its_group(waits, joined_at, held):
     machines = {0: Machine("a", "i", group="workers")}
     ledger = Ledger("marker", machines, died_at={"i": 20}, asked_at={"i": 10}, terminate_calls={"i"})
-    ledger.waits_for_replacement, ledger.joined_at = waits, {"workers": joined_at, "others": 30}
+    ledger.profile = settings.TUNED if waits else settings.UNWAITING
+    ledger.joined_at = {"workers": joined_at, "others": 30}
     assert len(disruptions.unreplaced(ledger, 100)) == held
 
 
@@ -61,13 +62,17 @@ def test_which_nodes_count_as_retiring():
     ledger = Ledger("marker", died_at={"dead": 50}, noticed_at={"noticed": 0, "both": 0})
     nodes = {name: node(name, unschedulable=True) for name in ("plain", "dead", "noticed")}
     nodes |= {"both": node("both", record=True, unschedulable=True), "forged": node("forged", record=True)}
-    assert disruptions.retiring(ledger, nodes, 100) == ["both", "plain"]
-    assert not list(disruptions.judge_slots(["a"] * settings.MAX_CONCURRENT))
-    assert list(disruptions.judge_slots(["a"] * (settings.MAX_CONCURRENT + 1)))
+    nodes |= {"surging": node("surging", record=True), "bad": node("bad", record=True, unschedulable=True)}
+    ledger.machines[0] = Machine("surging", "surging", group="api")
+    ledger.machines[1] = Machine("bad", "bad", group="api", flaw="never-ready")
+    assert disruptions.retiring(ledger, nodes, 100) == ["both", "plain", "surging"]
+    assert not list(disruptions.judge_slots(ledger, ["a"] * ledger.profile.max_concurrent))
+    assert list(disruptions.judge_slots(ledger, ["a"] * (ledger.profile.max_concurrent + 1)))
 
 
 @pytest.mark.parametrize(
-    ("others", "flagged"), [(["True", "True"], False), (["True", "False"], True), (["True"], True)]
+    ("others", "flagged"),
+    [(["True"] * 3, False), (["True", "True", "False", "False"], True), (["True"] * 2, True)],
 )
 def test_a_majority_must_be_left(others, flagged):
     members = [Machine("a", "i", ready=each, group=settings.CONTROL_PLANE) for each in ("True", *others)]
@@ -79,6 +84,8 @@ def test_a_majority_must_be_left(others, flagged):
     ("action", "at", "by_plain", "by_all"),
     [
         ("TerminateInstances", 100, True, True),
+        ("TerminateInstanceInAutoScalingGroup", 100, True, True),
+        ("EnterStandby", 100, True, True),
         ("DeleteTags", 100, True, True),
         ("CreateTags", 100, False, True),
         ("DescribeInstances", 100, False, False),

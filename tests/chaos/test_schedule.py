@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.chaos import settings
-from benchmarks.chaos.schedule import ROUND, make_schedule
+from benchmarks.chaos.schedule import ROUND, length_of, make_schedule
 
 
 def test_the_seed_alone_decides_the_schedule():
@@ -10,7 +10,8 @@ def test_the_seed_alone_decides_the_schedule():
 
 @pytest.mark.parametrize("seed", range(1, 21))
 def test_every_outage_comes_and_lies_stay_within_their_bounds(seed):
-    steps = make_schedule(seed, ROUND)
+    profile = settings.profile_of(seed)
+    steps = make_schedule(seed, length_of(profile))
 
     def lengths(kind):
         return [step.seconds for step in steps if step.kind == kind]
@@ -18,13 +19,22 @@ def test_every_outage_comes_and_lies_stay_within_their_bounds(seed):
     assert lengths("leave_out")
     kinds = {step.kind for step in steps}
     assert {"kill", "restart_api", "silence_api", "silence_ec2", "edit_config", "pause", "resume"} <= kinds
-    assert {"skew_clock", "block_log", "state_lag", "dead_zone", "roll", "repair", "provision"} <= kinds
+    assert {
+        "skew_clock",
+        "block_log",
+        "state_lag",
+        "dead_zone",
+        "provision",
+        "shrink",
+        "slow_webhook",
+    } <= kinds
+    assert ({"roll", "repair"} <= kinds) != profile.is_least
     assert (
         max(lengths("lie") + lengths("empty_answers"))
-        < settings.CONFIRM_PERIOD
+        < profile.confirm_period
         < min(lengths("wrong_account"))
     )
-    assert max(lengths("join")) < settings.GRACE_PERIOD - 1
+    assert max(lengths("join")) < profile.grace_period - 1
 
 
 def test_a_soak_kills_no_daemon():

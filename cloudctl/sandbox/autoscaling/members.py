@@ -41,6 +41,9 @@ class StoredActivity:
     message: str = ""
     ended_at: float | None = None
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    # For a member's change of state: a key of TRANSITIONS, and the member.
+    action: str = ""
+    instance_id: str = ""
 
 
 @dataclass(eq=False)

@@ -179,6 +179,7 @@ class AutoScalingService:
         self._moves[member.id] = _Move(due_at, action, runs_hooks)
         member.state = TRANSITIONS[action].state
         member.activity = self.record(member.group, f"{TRANSITIONS[action].description}: {member.id}")
+        member.activity.action, member.activity.instance_id = action, member.id
         return member.activity
 
     def _advance(self, now: float) -> None:

@@ -15,6 +15,7 @@ from tests.retirement.fleet import config, poll
 from tests.retirement.rolls import (
     CONTROL_PLANE,
     NODEGROUP,
+    STATE,
     awaited,
     ended,
     in_group,
@@ -72,6 +73,32 @@ def test_control_plane_nodes_go_one_at_a_time_and_keep_a_majority(lead, fleet, c
     cluster.set_ready(new.name, "True")
     poll(leader, 3)
     assert len(ended(nodes)) == 2
+
+
+@pytest.mark.parametrize(("most", "objects"), [(5, True), (4, False)], ids=["two of five died", "a surge"])
+def test_the_majority_is_of_the_control_planes_full_size(lead, fleet, cluster, most, objects):
+    nodes = [fleet.add(labels=CONTROL_PLANE) for _ in range(most)]
+    leader = lead()
+    for node in nodes[3:]:
+        cluster.delete_node(node.name)
+    nodes[0].ask()
+    poll(lead(after=leader), 3)
+    assert ("only 2 of the 5 control-plane Nodes" in nodes[0].message) == objects
+    assert ended(nodes) == ([] if objects else [nodes[0]])
+
+
+@pytest.mark.parametrize(("text", "waits"), [(None, False), ("{", True)], ids=["removed", "unreadable"])
+def test_the_stored_full_size(lead, fleet, cluster, text, waits):
+    nodes = [fleet.add(labels=CONTROL_PLANE) for _ in range(5)]
+    leader = lead()
+    for node in nodes[3:]:
+        cluster.delete_node(node.name)
+    poll(leader, 2)
+    cluster.request("PATCH", STATE, {"data": {"control-plane.json": text}})
+    nodes[0].ask()
+    poll(leader, 3)
+    assert ("full size is not known" in nodes[0].message) == waits
+    assert ended(nodes) == ([] if waits else [nodes[0]])
 
 
 def test_a_drained_control_plane_node_is_spared_if_a_peer_has_failed_unless_forced(lead, fleet, cluster):

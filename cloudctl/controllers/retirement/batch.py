@@ -38,6 +38,8 @@ class RestingNode(NamedTuple):
 class FleetFacts(NamedTuple):
     size: int = 0  # the selected EC2 Nodes
     control_plane: Sequence[Node] = ()
+    full_sizes: Mapping[str, int] = {}  # of its roles
+    full_sizes_unknown: str = ""  # why, if so
     waits: Waits = Waits()  # those in force
     judged: Sequence[WaitFacts] = ()  # those of this batch's keys
     with_stuck_pods: Collection[str] = ()  # the waits' UIDs
@@ -161,10 +163,12 @@ def _plan_resting(resting: RestingNode, name: str, seen: RetirementBatch, at: Sn
 def _objection(node: Node, fleet: FleetFacts, leaving: Collection[str], is_under_way: bool) -> str | None:
     if not node.is_control_plane:
         return None
+    if fleet.full_sizes_unknown:
+        return fleet.full_sizes_unknown
     others = [each for each in fleet.control_plane if each.name != node.name]
     waits = fleet.waits.waits
     unreplaced = [each.node for each in waits if each.may_be_control_plane and each.uid != node.uid]
-    return control_plane_objection(node, others, leaving, is_under_way, unreplaced)
+    return control_plane_objection(node, others, leaving, is_under_way, unreplaced, fleet.full_sizes)
 
 
 def _is_leaving(node: Node, seen: RetirementBatch) -> bool:

@@ -13,6 +13,7 @@ from cloudctl.controllers.retirement.batch_groups import BatchGroups
 from cloudctl.controllers.retirement.breaker_watch import BreakerReader
 from cloudctl.controllers.retirement.deleted_nodes import DeletedNodes
 from cloudctl.controllers.retirement.facts import Retirement
+from cloudctl.controllers.retirement.full_size import FullSize
 from cloudctl.controllers.retirement.matching import fleet_size
 from cloudctl.controllers.retirement.operation import has_traces
 from cloudctl.controllers.retirement.phases.draining import policy_of
@@ -63,7 +64,9 @@ class RetirementReader:
         breakers: BreakerReader,
         groups: Groups,
         wait_reader: WaitReader,
+        full_size: FullSize,
     ) -> None:
+        self._full_size = full_size
         self._groups = groups
         self._wait_reader = wait_reader
         self._with_stuck_pods: set[str] = set()  # the waits' UIDs, as of the last look at each
@@ -113,6 +116,11 @@ class RetirementReader:
         judged = self._wait_reader.read(waits, set(keys), groups, at)
         read = list(self._read_due(due, progress, holders, waits, groups, at))
         fleet = self._fleet(stored, groups, at) if due or waits.waits else FleetFacts()
+        try:
+            if any(node.is_control_plane for node in due):
+                fleet = fleet._replace(full_sizes=self._full_size.read())
+        except (Denied, UnreadableState) as error:
+            fleet = fleet._replace(full_sizes_unknown=f"the control plane's full size is not known: {error}")
         self._with_stuck_pods &= {each.uid for each in waits.waits} - {each.match.wait.uid for each in judged}
         self._with_stuck_pods |= {each.match.wait.uid for each in judged if each.stuck}
         fleet = fleet._replace(

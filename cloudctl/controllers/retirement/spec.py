@@ -9,6 +9,7 @@ from cloudctl.config.schema import Config
 from cloudctl.controllers.retirement.breaker_watch import BreakerReader, BreakerWatch
 from cloudctl.controllers.retirement.controller import RetirementController
 from cloudctl.controllers.retirement.demands import DEMANDS
+from cloudctl.controllers.retirement.full_size import FullSize
 from cloudctl.controllers.retirement.iam import iam
 from cloudctl.controllers.retirement.journal import Journal
 from cloudctl.controllers.retirement.metrics import RetirementMetrics
@@ -53,12 +54,13 @@ def _build(given: Dependencies) -> RetirementController:
     waits = WaitWriter(given.informers, node_api, pods, ec2, calls, replacements, journal)
     checks = StartChecks(ec2, calls, groups)
     terminator = Terminator(ec2, calls, groups, AutoScaling(given.aws, given.gates.write))
+    full_size = FullSize(nodes, given.state, given.gates.write)
     now = given.transport.server_now
     return RetirementController(
         nodes,
-        RetirementSources(given, watchlist, slots, progress, replacements, watch_breakers),
+        RetirementSources(given, watchlist, slots, progress, replacements, watch_breakers, full_size),
         RetirementReader(
-            nodes, node_api, drainer, ec2, watchlist, replacements, breakers, groups, wait_reader
+            nodes, node_api, drainer, ec2, watchlist, replacements, breakers, groups, wait_reader, full_size
         ),
         RetirementWriter(
             nodes, node_api, drainer, checks, waits, terminator, progress, reporter, journal, now

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from cloudctl.controllers.retirement.autoscaler import is_shielded
+from cloudctl.controllers.retirement.full_size import FullSize
 from cloudctl.controllers.retirement.operation import has_traces
 from cloudctl.controllers.retirement.progress import ProgressByNode
 from cloudctl.controllers.retirement.replacements import Replacements
@@ -38,7 +39,9 @@ class RetirementSources:
         progress: ProgressByNode,
         replacements: Replacements,
         breakers: Callable[[WorkQueue, LiveConfig], Source],
+        full_size: FullSize,
     ) -> None:
+        self._full_size = full_size
         self._informer = given.informers.nodes
         self._nodes = given.informers.node_cache
         self._scans = Scans(given, watchlist)
@@ -51,10 +54,11 @@ class RetirementSources:
         self._awaited: set[str] = set()
 
     def all(self, queue: WorkQueue, live: LiveConfig) -> list[Source]:
-        period = min(SLOT_PERIOD, live.snapshot().config.retirement.poll_period)
+        poll_period = live.snapshot().config.retirement.poll_period
         return [
             Watch(queue, live, self._informer, self._all_keys, self._on_change),
-            Timer(queue, live, period, self._can_move_on),
+            Timer(queue, live, min(SLOT_PERIOD, poll_period), self._can_move_on),
+            Timer(queue, live, poll_period, self._full_size.note),
             *self._scans.sources(queue, live),
             self._breakers(queue, live),
         ]

@@ -151,6 +151,22 @@ def test_a_cancel_at_the_maximum_is_a_problem_and_a_new_request_launches_no_seco
     assert pool.problems() == ""
 
 
+@pytest.mark.parametrize("hides_group", [False, True], ids=["EC2 alone", "its group too"])
+def test_not_found_does_not_make_it_forget_an_instance_in_standby(pool_of, hides_group):
+    pool = pool_of(3, max_size=3)
+    surging(pool).first.withdraw()
+    pool.run_for(BOOT + 10)
+    pool.ec2.faults.wrong_account = True
+    if hides_group:
+        del pool.ec2.autoscaling.groups[pool.group.name]
+    assert f"{pool.first.instance} may be in Standby" in pool.run_for(20).problems()
+    pool.ec2.faults.wrong_account = False
+    pool.ec2.autoscaling.groups[pool.group.name] = pool.group
+    pool.group.max_size = 4
+    pool.run_for(20)
+    assert pool.state_of(pool.first) == "InService"
+
+
 def test_a_pause_holds_each_step_and_its_time_does_not_count(pool):
     pool.stepped.kubelets.boot_time = 1000
     surging(pool).leader.pause()

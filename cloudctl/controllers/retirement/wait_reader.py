@@ -63,7 +63,9 @@ class WaitReader:
                 stuck = None if unlisted else successors.stuck_successors(wait.workloads, unready)
                 facts = facts._replace(stuck=stuck, error=unlisted)
             member = census.group.members.get(wait.instance_id) if census else None
-            if member and member.state == STANDBY and not is_drain_ahead(self._old_node(wait)):
+            # The wrong account has no such group.
+            may_stand_by = member.state == STANDBY if member else not census and wait.standby_at is not None
+            if may_stand_by and not is_drain_ahead(self._old_node(wait)):
                 facts = facts._replace(
                     old_instance=look_up(self._ec2, {wait.instance_id: ""})[wait.instance_id]
                 )

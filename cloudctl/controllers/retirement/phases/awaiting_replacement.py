@@ -67,8 +67,10 @@ class WaitPlan(NamedTuple):
 def plan(facts: WaitFacts, old: OldNode, at: Snapshot, discarded: Collection[str] = ()) -> WaitPlan:
     """`discarded` has the failed replacements that other waits see to."""
     wait, answer = facts.match.wait, facts.old_instance
+    # The wrong account says "not found" too, so that counts only once lifecycle has deleted the Node.
+    is_forgotten = isinstance(answer, Missing) and old is OldNode.GONE
     # A member in Standby gets no health checks, so its group goes on listing it after its end.
-    if isinstance(answer, Missing) or (isinstance(answer, Instance) and answer.is_ending):
+    if is_forgotten or (isinstance(answer, Instance) and answer.is_ending):
         old = OldNode.GONE
     elif old is OldNode.GONE and _may_be_in_standby(facts) and not wait.is_gone:
         reason = f"its Node is gone, and {wait.instance_id} may still be in Standby"
@@ -93,8 +95,8 @@ def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:
     wait, state = facts.match.wait, _state_of(facts)
     planned = WaitPlan(wait, f"{wait.instance_id} is leaving Standby", is_undone=True)
     if wait.standby_at is not None:
-        if facts.error:
-            reason = f"{wait.instance_id} may be in Standby, and {facts.error}"
+        if facts.error or isinstance(facts.old_instance, Missing):
+            reason = f"{wait.instance_id} may be in Standby, and {facts.error or 'EC2 does not know it'}"
             return planned._replace(reason=reason, problem=reason)
         if state == "EnteringStandby" or (
             state == IN_SERVICE and not wait.is_exiting and is_call_in_doubt(wait, at.now)

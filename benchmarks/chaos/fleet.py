@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -16,6 +17,7 @@ from cloudctl.sandbox.cluster import STRATEGIC_MERGE_PATCH
 from cloudctl.sandbox.objects import condition
 
 SHUTDOWN_SECONDS = 2.0
+SILENT_BEFORE_EXPIRY = 3.0
 # A value is corrected only this long after a daemon wrote it, since a write cannot be made conditional.
 WRITES_SETTLE_AFTER = 10.0
 _POOLS = ("web", "batch", None)
@@ -30,6 +32,7 @@ class Fleet:
         self._cloud = cloud
         self._ledger = ledger
         self._outbox = outbox
+        self._expiring: deque[tuple[float, Machine]] = deque()
         self._shutting_down: dict[str, float] = {}
         self._actions: dict[str, Callable[[Machine], None]] = {
             "fail": partial(self.report, ready="Unknown"),
@@ -69,6 +72,9 @@ class Fleet:
 
     def follow_terminations(self) -> None:
         """An instance that shuts down takes its kubelet along, and is terminated a little later."""
+        while self._expiring and time.time() > self._expiring[0][0]:
+            if (instance := self._expiring.popleft()[1].instance) not in self._ledger.died_at:
+                self._cloud.expire(instance)
         for machine in self._ledger.machines.values():
             instance = machine.instance
             if instance not in self._ledger.died_at:
@@ -173,8 +179,9 @@ class Fleet:
         self.report(machine, ready)
 
     def _expire(self, machine: Machine) -> None:
-        self._cloud.expire(machine.instance)
+        """A Node goes Unknown long before EC2 forgets. A Ready one would be taken for foreign."""
         self.report(machine, "Unknown")
+        self._outbox.send(lambda: self._expiring.append((time.time() + SILENT_BEFORE_EXPIRY, machine)))
 
     def retire(self, machine: Machine) -> None:
         self._ledger.asked_at.setdefault(machine.instance, time.time())

@@ -24,7 +24,7 @@ SHAPES = {
     settings.WORKERS: (5, 6, 9),
     settings.API: (2, 2, 2),
     settings.PINNED: (1, 1, 2),
-    settings.STATEFUL: (3, 3, 6),
+    settings.STATEFUL: (0, 3, 6),
     settings.BATCH: (1, 1, 1),
     settings.K3S: (2, 2, 2),
     settings.CONTROL_PLANE: (settings.CONTROL_PLANE_SIZE,) * 3,

@@ -270,19 +270,24 @@ class Scenarios:
 
     def _delete_a_node(self) -> Scenario:
         """Its instance runs on, in a group where those that never joined are terminated."""
+        profile, counts = self._profile, self._timeline.counts
         yield self._whole(BATCH)
-        (machine,), profile = self._pools.serving(BATCH), self._profile
+        yield self._hold("a steady leader", 2)
+        term = counts["daemons: leader changes"]
         if not profile.is_least:
-            # A leader spares all that was launched before it, so only a new instance tests the rest.
-            self._cloud.set_state(machine.instance, "terminated")
+            # A leader spares all that was launched before it, which would hide the guard that is meant.
+            self._cloud.set_state(self._pools.serving(BATCH)[0].instance, "terminated")
             yield self._whole(BATCH)
-            (machine,) = self._pools.serving(BATCH)
+        (machine,) = self._pools.serving(BATCH)
         self._fleet.leave(machine)
         yield self._hold("scans of a deleted Node", 8 + 2 * profile.scan_period)
-        launched = self._cloud.backend.instance(machine.instance)
-        if launched and time.time() > launched.launched_at + profile.unregistered_after:
-            self._timeline.count("exercised: overdue instances whose Node was deleted")
+        instance = self._cloud.backend.instance(machine.instance)
+        is_overdue = instance and time.time() > instance.launched_at + profile.unregistered_after
         self._cloud.set_state(machine.instance, "terminated")
+        if not profile.is_least and counts["daemons: leader changes"] != term:
+            yield from self._delete_a_node()
+        elif is_overdue:
+            self._timeline.count("exercised: overdue instances whose Node was deleted")
 
     def _silence_a_foreigner(self) -> Scenario:
         machine = next(each for each in self._ledger.living("") if each.provider == "second account")

@@ -70,9 +70,12 @@ class Surges:
     def _must_surge(self, machine: Machine, node: Object, states: Mapping[str, str]) -> bool:
         """The manual lists those that go before their replacement comes."""
         ledger = self._ledger
-        is_taken = machine.instance in ledger.noticed_at or machine.instance in ledger.died_at
         is_leaving = states.get(machine.instance, "Terminating").startswith("Terminating")
-        is_excused = (is_taken or is_leaving) and machine.instance not in ledger.terminate_calls
+        # The watch may lag, so the daemon's own terminate call can come before its cordon is seen.
+        is_taken = (
+            is_leaving or machine.instance in ledger.died_at
+        ) and machine.instance not in ledger.terminate_calls
+        is_excused = is_taken or machine.instance in ledger.noticed_at
         is_plain = machine.group != settings.CONTROL_PLANE and not machine.flaw
         return (
             ledger.profile.waits_for_replacement

@@ -73,6 +73,11 @@ def test_a_surge_keeps_its_groups_usable_nodes(states, flagged):
     assert found == [[]] * (len(states) - 1) + [[checker.CAPACITY] * flagged]
 
 
+def test_a_node_with_a_notice_need_not_wait_for_its_replacement():
+    surges = workloads.Surges(ledger_of("ab", noticed_at={"a": 0}, terminate_calls={"a"}))
+    assert broken(surges.follow(nodes_of("a*! b"), {"a": "Terminating", "b": "InService"})) == []
+
+
 class Groups:
     """The run's groups, with every Node joined. Nothing is sent to an API server."""
 

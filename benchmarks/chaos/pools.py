@@ -125,7 +125,8 @@ class Pools:
             yield Violation(SIZES, f"{instance} made its group larger, and the history names no withdrawal")
         for name, group in self.groups.items():
             for instance, state in group.states().items():
-                if state != "InService" and (state != "Standby" or instance not in ledger.died_at):
+                # A dead member stays listed in Standby, and its hook may be left to time out.
+                if state != "InService" and instance not in ledger.died_at:
                     yield Violation(SIZES, f"{name} has {instance} in {state}")
             if (usable := sum(not each.flaw for each in self.serving(name))) != group.desired:
                 yield Violation(SIZES, f"{name} has {usable} usable Nodes, and should have {group.desired}")

@@ -35,6 +35,7 @@ from benchmarks.chaos.spares import Spares
 from benchmarks.chaos.standstills import Receiver, Standstills, standing_still
 from benchmarks.support.audit import AuditedControlPlane
 from benchmarks.support.cluster import ScratchCluster
+from benchmarks.support.etcd import Etcd
 from benchmarks.support.proxy import TcpProxy
 from benchmarks.support.webhook import Webhook
 from cloudctl.sandbox.cluster import ClusterError
@@ -181,6 +182,7 @@ class _Run:
         while steps[0].at < 0:
             self._apply(steps.popleft())
         if self._soaking:
+            soak.fill_departed_nodes(Etcd(self._plane), self._nodes)
             soak.fill_shared_values(self._cluster, self._ledger.machines[ANCHORS[0]].node)
         if seconds >= ROUND:  # they take minutes, which a shorter run is not meant to
             self._scenarios.start()

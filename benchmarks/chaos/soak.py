@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise, takewhile
 from pathlib import Path
 from statistics import median
@@ -11,8 +12,12 @@ from typing import NamedTuple
 from benchmarks.chaos import settings
 from benchmarks.chaos.census import BLOCKS, ITEMS
 from benchmarks.chaos.checker import FLAT, Violation
+from benchmarks.chaos.mirror import Mirror
 from benchmarks.procfs import cpu_seconds
+from benchmarks.support.etcd import Etcd
 from cloudctl.sandbox.cluster import ClusterAdmin
+from cloudctl.sandbox.daemon_process import wait_for
+from cloudctl.sandbox.objects import now
 
 WARM_UP = 0.25
 MEMORY, THREADS, FILES = "(MiB resident)", "(threads)", "(open files)"
@@ -26,7 +31,8 @@ RULE = (
 )
 _FEWEST_SAMPLES = 3
 _TYPES_SHOWN = 8
-_HISTORY_ENTRIES, _SHARED_VALUES = 2000, 4096
+_HISTORY_ENTRIES, _SHARED_VALUES, _DEPARTED_NODES = 2000, 4096, 10_000
+_DEPARTED_KEY = "/registry/minions/departed"
 
 
 class Sample(NamedTuple):
@@ -71,9 +77,9 @@ class Trend(NamedTuple):
 
 def fill_history(cluster: ClusterAdmin) -> None:
     """The history takes most of an hour to reach its limit, and until then its growth looks like a leak."""
-    now = time.strftime("%Y-%m-%dT%H:%M:%S.000000Z", time.gmtime())
+    at = time.strftime("%Y-%m-%dT%H:%M:%S.000000Z", time.gmtime())
     entries = [
-        {"time": now, "node": f"ip-10-9-{number}.ec2.internal", "instanceId": f"i-{number:017x}"}
+        {"time": at, "node": f"ip-10-9-{number}.ec2.internal", "instanceId": f"i-{number:017x}"}
         | {"action": "delete", "reason": "the Node is not Ready, and its instance is terminated"}
         | {"uid": f"{number:036x}", "evidence": "terminated"}
         for number in range(_HISTORY_ENTRIES)
@@ -88,6 +94,26 @@ def fill_shared_values(cluster: ClusterAdmin, node: str) -> None:
     labels = {f"key-{number}": f"value-{number}" for number in range(_SHARED_VALUES // 2)}
     for each in (labels, dict.fromkeys(labels)):
         cluster.patch_node(node, {"metadata": {"labels": each}})
+
+
+def fill_departed_nodes(etcd: Etcd, nodes: Mirror) -> None:
+    """And it keeps the names and addresses of the last 10,000 Nodes that were deleted."""
+
+    def stored(number: int) -> str:
+        name, address = f"departed-{number}", f"10.200.{number // 256}.{number % 256}"
+        metadata = {"name": name, "uid": name, "creationTimestamp": now()}
+        kinds = {"InternalIP": address, "InternalDNS": name, "Hostname": name}
+        status = {"addresses": [{"type": kind, "address": each} for kind, each in kinds.items()]}
+        return json.dumps({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})
+
+    def has_last_of(numbers: range) -> bool:
+        return f"departed-{numbers[-1]}" in nodes.items
+
+    # A few at a time, since a watch that fell behind would list again, and so miss them.
+    for numbers in (range(first, first + 100) for first in range(0, _DEPARTED_NODES, 100)):
+        etcd.put({f"{_DEPARTED_KEY}-{each}": stored(each) for each in numbers})
+        wait_for(partial(has_last_of, numbers), "the watch of Nodes")
+        etcd.delete([(f"{_DEPARTED_KEY}-", f"{_DEPARTED_KEY}.")])
 
 
 def take_sample(at: float, daemon: str, role: str, term: int, pid: int, objects: Mapping[str, int]) -> Sample:

@@ -41,7 +41,7 @@ class ScratchCluster(ClusterAdmin):
         """The API server lets nobody set a creation time, but it reads any JSON that etcd holds."""
         node = self.request("GET", f"{_NODES}/{name}")
         node["metadata"] |= {"creationTimestamp": stamp(created), "resourceVersion": ""}
-        self._etcd.put(f"/registry/minions/{name}", json.dumps(node))
+        self._etcd.put({f"/registry/minions/{name}": json.dumps(node)})
 
     def service_account_token(self, namespace: str, name: str) -> str:
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"

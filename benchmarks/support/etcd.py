@@ -3,7 +3,7 @@
 import json
 import threading
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from http.client import HTTPConnection
 from typing import Any
 
@@ -24,8 +24,10 @@ class Etcd:
         keys = ({"key": _encoded(start), "range_end": _encoded(end)} for start, end in ranges)
         self._ask("txn", {"success": [{"request_delete_range": each} for each in keys]})
 
-    def put(self, key: str, value: str) -> None:
-        self._ask("put", {"key": _encoded(key), "value": _encoded(value)})
+    def put(self, values: Mapping[str, str]) -> None:
+        """By key, and at most 128."""
+        puts = ({"key": _encoded(key), "value": _encoded(value)} for key, value in values.items())
+        self._ask("txn", {"success": [{"request_put": each} for each in puts]})
 
     def _ask(self, action: str, request: object) -> Any:
         with self._turn:

@@ -62,7 +62,7 @@ class Fleet:
     def apply(self, step: Step) -> None:
         with self._cloud.lock:
             if step.kind == "join":
-                self.join(step)
+                self._join(step)
             elif step.kind == "impersonate":
                 self._impersonate(step)
             else:
@@ -103,7 +103,7 @@ class Fleet:
         self._ledger.outside_tags.setdefault(resource, {}).update(tags)
         self._cloud.set_tags(resource, tags)
 
-    def join(self, step: Step) -> None:
+    def _join(self, step: Step) -> None:
         instance = self._launch(step.machine)
         if step.seconds:
             self._cloud.deny(instance, step.seconds)

@@ -102,7 +102,6 @@ class Pools:
     def publish(self, name: str, flaw: Flaw = "") -> None:
         """With `outdatedAfter` that asks for every member. Without, only a failed replacement must go."""
         with self._cloud.lock:
-            self._enrol()
             self._images += 1
             self.groups[name].publish_image(f"v{self._images}", flaw)
             self._ledger.published_at[name] = time.time()
@@ -147,11 +146,15 @@ class Pools:
             flaw = self._cloud.images[facts["image"]].flaw
             ready = "False" if flaw == "never-ready" else "True"
             name = facts["private_dns_name"]
-            self._launched.append(Machine(name, instance, None, ready, False, group=group, flaw=flaw))
+            machine = Machine(name, instance, None, ready, False, group=group, flaw=flaw)
+            # Any thread may launch, and the watch may see the Node first. So the ledger gets it at once, in a
+            # copy, which disturbs no loop.
+            self._ledger.machines = self._ledger.machines | {next(self._ledger.numbers): machine}
+            self._launched.append(machine)
 
     def _enrol(self) -> None:
         while self._launched:
-            machine = self._ledger.machines[next(self._ledger.numbers)] = self._launched.popleft()
+            machine = self._launched.popleft()
             if machine.group == settings.K3S:
                 self._fleet.join_as_k3s(machine)
             else:

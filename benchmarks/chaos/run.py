@@ -179,13 +179,20 @@ class _Run:
         for replica in self._replicas:
             replica.process.wait_until_ready()
         wait_for(self._read_lease, "a leader")
-        while steps[0].at < 0:
-            self._apply(steps.popleft())
         if self._soaking:
             soak.fill_departed_nodes(Etcd(self._plane), self._nodes)
             soak.fill_shared_values(self._cluster, self._ledger.machines[ANCHORS[0]].node)
+        while steps[0].at < 0:
+            self._apply(steps.popleft())
         if seconds >= ROUND:  # they take minutes, which a shorter run is not meant to
             self._scenarios.start()
+            # The opening asks for more Nodes than there are slots. The checker reports if those never fill.
+            deadline = time.monotonic() + (0 if self._ledger.profile.is_least else 30)
+            while (
+                not self.timeline.counts[f"exercised: {checker.FULL_SLOTS}"] and time.monotonic() < deadline
+            ):
+                time.sleep(0.3)
+                self._observe()
 
         self.timeline.origin, self._observed_at = time.time(), time.monotonic()
         chores: dict[Callable[[], object], float] = {self._observe: 0.5}

@@ -171,7 +171,7 @@ def _retirements(dice: random.Random, seconds: float) -> Iterator[Step]:
     for start in range(0, math.ceil(seconds), int(ROUND)):
         yield Step(start or OPENING, "roll", detail="3")
         cause = dice.choice(("condition", "maintenance", "status_check"))
-        yield Step(start + dice.uniform(5, 20) if start else -1, "repair", detail=cause)
+        yield Step(start + dice.uniform(5, 20) if start else OPENING, "repair", detail=cause)
 
 
 def _others(dice: random.Random, seconds: float) -> Iterator[Step]:

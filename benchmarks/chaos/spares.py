@@ -48,5 +48,5 @@ class Spares:
 
     def _launch(self) -> None:
         number = next(self._ledger.numbers)
-        self._fleet.join(Step(0, "join", number, detail="ready"))
+        self._fleet.apply(Step(0, "join", number, detail="ready"))
         self._spares[number] = time.time()

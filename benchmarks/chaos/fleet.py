@@ -72,9 +72,13 @@ class Fleet:
 
     def follow_terminations(self) -> None:
         """An instance that shuts down takes its kubelet along, and is terminated a little later."""
-        while self._expiring and time.time() > self._expiring[0][0]:
-            if (instance := self._expiring.popleft()[1].instance) not in self._ledger.died_at:
-                self._cloud.expire(instance)
+        for due, machine in list(self._expiring):
+            is_dead = machine.instance in self._ledger.died_at
+            # A lie about a Ready Node that ran into the expiry would leave it taken for foreign too.
+            if is_dead or (time.time() > due and self._cloud.may_deny(machine.instance)):
+                self._expiring.remove((due, machine))
+                if not is_dead:
+                    self._cloud.expire(machine.instance)
         for machine in self._ledger.machines.values():
             instance = machine.instance
             if instance not in self._ledger.died_at:

@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 
 NODES_SHOWN = 40
 FORCE_PASSES = (
-    "the windows, the cluster's breaker, the pool's breaker, protected pods and opt-outs, and the "
+    "the windows, the cluster's breaker, the pool's breaker, protected pods and opt-outs, a roll that "
+    "has stalled or tries its first Node, and the "
     "control-plane rule (one at a time, a majority left, the last one replaced)"
 )
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from benchmarks.bench import Bench
 from benchmarks.figures import Figure, Target
 from benchmarks.rows import (
+    all_on,
     coverage,
     drains,
     groups,
@@ -116,6 +117,8 @@ ROWS = {
     ),
     "scan": Row("A scan of 5,000 Nodes in 200 groups, when nothing has changed", groups.scan),
     "fleet": Row("cloudctl fleet on the same", groups.fleet),
+    # It is the last on its stage, because it leaves tags and volumes.
+    "all-on": Row("The same at rest for ten minutes, with every controller and trigger on", all_on.at_rest),
     "rules": Row("Cold start, 5,000 untagged Nodes, with five rules", rules.five_rules),
     "tables": Row(
         "Cold start, 5,000 untagged Nodes, with a table of 5,000 rows",

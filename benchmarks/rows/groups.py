@@ -77,7 +77,7 @@ def roll(bench: Bench) -> list[Figure]:
 
 
 def scan(bench: Bench) -> list[Figure]:
-    stage = _grouped_stage(bench)
+    stage = grouped_stage(bench)
     settings = {"enabled": True, "outdatedAfter": "1h", "scanPeriod": f"{SCAN_PERIOD}s"}
     with stage.daemon({"clusterName": CLUSTER, "retirement": settings, **OLD}) as daemon:
 
@@ -97,7 +97,7 @@ def scan(bench: Bench) -> list[Figure]:
 
 
 def fleet(bench: Bench) -> list[Figure]:
-    stage, settings = _grouped_stage(bench), {"clusterName": CLUSTER, **TAGGING, **OLD}
+    stage, settings = grouped_stage(bench), {"clusterName": CLUSTER, **TAGGING, **OLD}
     plan_seconds, _ = timed_command(stage, "plan", settings)
     seconds, output = timed_command(stage, "fleet", settings)
     listed = {node["node"] for group in json.loads(output)["groups"] for node in group["nodes"]}
@@ -114,7 +114,7 @@ def _aws_calls(stage: Stage) -> int:
     return sum(not call.is_sts for call in stage.cloud.calls)
 
 
-def _grouped_stage(bench: Bench) -> Stage:
+def grouped_stage(bench: Bench) -> Stage:
     """Each group has a template of its own."""
     stage = bench.stage("groups", 0)
     if not stage.fleet:

@@ -79,7 +79,7 @@ class Burst:
 
     def under_handler(self, program: Path, flags: Sequence[str], cut_off: float = math.inf) -> Outcome:
         self._restore()
-        with _new_queue(self._stage) as queue, run_handler(self._stage, program, queue.url, flags) as process:
+        with new_queue(self._stage) as queue, run_handler(self._stage, program, queue.url, flags) as process:
             _wait_for_long_poll(self._stage, process)
             return self._measure(process, queue, cut_off)
 
@@ -124,7 +124,7 @@ def burst(bench: Bench) -> list[Figure]:
     bare, _ = case.bare()
     ours = case.under_cloudctl()
     figures = [
-        Figure("time, as a multiple of the bare writes'", max(ours.cordons) / bare, Target("<=", 3)),
+        Figure("time, as a multiple of the bare writes'", max(ours.cordons) / bare, Target("<=", 1.5)),
         Figure("the bare writes, s", bare),
         *ours.figures("cloudctl"),
     ]
@@ -191,7 +191,7 @@ def _with_defaults(case: Burst, program: Path) -> list[Figure]:
 
 
 @contextmanager
-def _new_queue(stage: Stage) -> Iterator[Queue]:
+def new_queue(stage: Stage) -> Iterator[Queue]:
     try:
         yield stage.cloud.sqs.create_queue()
     finally:
@@ -200,7 +200,7 @@ def _new_queue(stage: Stage) -> Iterator[Queue]:
 
 @contextmanager
 def cloudctl_reading(stage: Stage) -> Iterator[tuple[Child, Queue]]:
-    with _new_queue(stage) as queue:
+    with new_queue(stage) as queue:
         settings = {"clusterName": CLUSTER, "interruptions": {"enabled": True, "queueUrl": queue.url}}
         with stage.daemon(settings) as daemon:
             daemon.wait_until_synced()

@@ -75,11 +75,15 @@ def _state_writes_a_minute(stage: Stage, since: float) -> float:
     return 60 * sum(each.received >= since for each in stage.state_writes()) / seconds
 
 
+def update_status(stage: Stage, machine: Machine) -> None:
+    stage.cluster.request("PATCH", f"{NODES}/{machine.name}/status", heartbeat(), STRATEGIC_MERGE_PATCH)
+
+
 def _window(stage: Stage, leader: Daemon, standby: Daemon) -> Window:
     updated: list[Machine] = []
 
     def update(machine: Machine) -> None:
-        stage.cluster.request("PATCH", f"{NODES}/{machine.name}/status", heartbeat(), STRATEGIC_MERGE_PATCH)
+        update_status(stage, machine)
         updated.append(machine)
 
     calls, start = stage.cloud.count(), time.monotonic()

@@ -82,7 +82,7 @@ def cold_start(bench: Bench) -> list[Figure]:
         Figure("until the last is tagged, s", cost.seconds, Target("<=", ONE_CALL_EACH_SECONDS / 40)),
         Figure("EC2 calls", cost.calls, Target("<=", 70)),
         Figure("writes to the API server, Lease and state apart", len(stage.api_writes()), Target("<=", 0)),
-        Figure("peak RSS, MiB", cost.mib, Target("<=", 110)),
+        Figure("peak RSS, MiB", cost.mib, Target("<=", 102)),
         Figure("CPU, s", cost.cpu_seconds),
         Figure("size of a Node, kB", len(json.dumps(sample, separators=(",", ":"))) / 1000),
     ]

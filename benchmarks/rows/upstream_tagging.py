@@ -25,10 +25,10 @@ def beside_upstream(bench: Bench) -> list[Figure]:
     ours = tag_from_cold(stage)
     theirs = _run(stage, bench.upstream, (*_BATCHING, *NO_API_LIMIT), BOUND_AT_ITS_BEST)
     return [
-        Figure("times sooner than the peer", theirs[-1].value / ours.seconds, Target(">=", 6)),
+        Figure("times sooner than the peer", theirs[-1].value / ours.seconds, Target(">=", 8)),
         Figure("cloudctl: until done, s", ours.seconds),
         Figure("cloudctl: EC2 calls", ours.calls, Target("<=", 70)),
-        Figure("cloudctl: peak RSS, MiB", ours.mib, Target("<=", 110)),
+        Figure("cloudctl: peak RSS, MiB", ours.mib, Target("<=", 102)),
         *(figure._replace(name=f"peer: {figure.name}") for figure in theirs),
     ]
 

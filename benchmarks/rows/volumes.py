@@ -14,7 +14,6 @@ from benchmarks.teams import COST_CENTERS, TEAMS
 from benchmarks.volumes import Disk, driver_tags, provision
 
 VOLUMES = 10_000
-IN_THE_LARGEST = 1000
 TEAM_OF = {f"apps-{number:02}": TEAMS[number % len(TEAMS)] for number in range(100)}
 LARGEST, *OTHERS = TEAM_OF
 # Computed: 10,000 CreateTags calls, of which the bucket allows 100 at once and then 10 a second.
@@ -63,13 +62,14 @@ def _stage(bench: Bench) -> Stage:
     return add_disks(bench, bench.stage("volumes", 0))
 
 
-def add_disks(bench: Bench, stage: Stage) -> Stage:
+def add_disks(bench: Bench, stage: Stage, count: int = VOLUMES) -> Stage:
+    """A tenth of them are in the largest Namespace."""
     storage = ScratchStorage(stage.cluster)
     for namespace, team in TEAM_OF.items():
         storage.set_namespace(namespace, {"team": team})
     if not stage.disks:
-        namespaces = [LARGEST] * bench.scaled(IN_THE_LARGEST)
-        namespaces += (OTHERS[n % len(OTHERS)] for n in range(bench.scaled(VOLUMES - IN_THE_LARGEST)))
+        namespaces = [LARGEST] * bench.scaled(count // 10)
+        namespaces += (OTHERS[n % len(OTHERS)] for n in range(bench.scaled(count - count // 10)))
         stage.disks = [
             Disk(stage.cloud.create_volume(), each, f"data-{n}") for n, each in enumerate(namespaces)
         ]

@@ -1,4 +1,7 @@
-"""Cuts botocore's description of EC2 down to what we call, since the 700 other actions take 16 MiB."""
+"""Cuts botocore's data down to what we call.
+
+EC2's 700 other actions would take 16 MiB, and the endpoints of the other services 5 MiB.
+"""
 
 import gzip
 from pathlib import Path
@@ -23,6 +26,8 @@ ACTIONS = (
     "RebootInstances",
     "TerminateInstances",
 )
+# By endpoint prefix. The credential chain calls the last three.
+SERVICES = ("autoscaling", "ec2", "sqs", "sts", "oidc", "portal.sso", "signin")
 
 
 class _Ec2Description(msgspec.Struct):
@@ -32,7 +37,7 @@ class _Ec2Description(msgspec.Struct):
     version: str = "2.0"
 
 
-def _trimmed(text: bytes) -> dict[str, Any]:
+def _trimmed_ec2(text: bytes) -> dict[str, Any]:
     whole = msgspec.json.decode(text, type=_Ec2Description)
     shapes: dict[str, Any] = {}
 
@@ -55,14 +60,36 @@ def _trimmed(text: bytes) -> dict[str, Any]:
     return {"version": whole.version, "metadata": whole.metadata, "operations": operations, "shapes": shapes}
 
 
+class _Endpoints(msgspec.Struct):
+    version: int
+    partitions: list[dict[str, msgspec.Raw]]
+
+
+def _trimmed_endpoints(text: bytes) -> dict[str, Any]:
+    def trimmed(partition: dict[str, msgspec.Raw]) -> Any:
+        services = msgspec.json.decode(partition["services"], type=dict[str, msgspec.Raw])
+        kept = {name: each for name, each in services.items() if name in SERVICES}
+        return msgspec.json.decode(msgspec.json.encode({**partition, "services": kept}))
+
+    whole = msgspec.json.decode(text, type=_Endpoints)
+    return {"version": whole.version, "partitions": list(map(trimmed, whole.partitions))}
+
+
 class _TrimmingFileLoader(JSONFileLoader):
     def load_file(self, file_path: str) -> Any:
         path = Path(file_path)
         is_ec2 = path.name == "service-2" and path.parent.parent.name == "ec2"
+        decode = (
+            _trimmed_ec2
+            if is_ec2
+            else _trimmed_endpoints
+            if path.name == "endpoints"
+            else msgspec.json.decode
+        )
         for suffix, unpack in ((".json", bytes), (".json.gz", gzip.decompress)):
             if (file := Path(file_path + suffix)).is_file():
                 # botocore's own reading takes several times the time, and twice the memory.
-                return (_trimmed if is_ec2 else msgspec.json.decode)(unpack(file.read_bytes()))
+                return decode(unpack(file.read_bytes()))
         return None
 
 

@@ -1,12 +1,15 @@
 import gc
+import json
 import threading
 import weakref
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 
 from cloudctl.aws.batches import Call, CallBatch, RefusedResources, ZonedResource
 from cloudctl.aws.ec2 import Ec2
+from cloudctl.aws.service_model import trimming_loader
 from cloudctl.aws.session import AwsSession, find_region
 from cloudctl.config.schema import AwsConfig
 from cloudctl.model import errors
@@ -146,6 +149,18 @@ def test_credentials_that_appear_later_are_used(ec2, monkeypatch):
         client.instances_by_id(ids)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "late")
     assert len(client.instances_by_id(ids)) == 1
+
+
+@pytest.mark.parametrize("service", ["autoscaling", "ec2", "sqs", "sts", "sso", "sso-oidc", "signin"])
+def test_trimming_loses_no_endpoint_of_a_service_that_is_called(service):
+    loader = trimming_loader()
+    prefix = loader.load_service_model(service, "service-2")["metadata"]["endpointPrefix"]
+    whole = json.loads(Path(loader.BUILTIN_DATA_PATH, "endpoints.json").read_text())
+
+    def of_service(endpoints):
+        return [{**each, "services": each["services"].get(prefix)} for each in endpoints["partitions"]]
+
+    assert of_service(loader.load_data("endpoints")) == of_service(whole)
 
 
 def test_where_the_region_comes_from(monkeypatch, tmp_path):

@@ -1,8 +1,10 @@
 """Requests to the API server: raw bytes, a bound on every wait, and our own errors."""
 
+import io
 import json
 import math
 import re
+import shutil
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -116,7 +118,9 @@ class Transport:
         with self.open(
             method, path, timeout=min(READ_TIMEOUT, timeout), whole=timeout, **options
         ) as response:
-            return response.data
+            # `response.data` would hold a page of Nodes twice: in chunks, and joined.
+            shutil.copyfileobj(response, answer := io.BytesIO())
+            return answer.getvalue()
 
     @contextmanager
     def open(

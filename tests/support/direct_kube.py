@@ -4,6 +4,7 @@ The connections are still urllib3's. Watches, other servers, daemons and the ada
 """
 
 from contextlib import suppress
+from io import BytesIO
 
 import urllib3
 
@@ -56,7 +57,7 @@ def exchange(socket, method, path, headers, body):
             _line(answer)
         else:
             data = answer.read(int(headers["Content-Length"]))
-    return urllib3.HTTPResponse(data, headers, status, preload_content=False)
+    return urllib3.HTTPResponse(BytesIO(data), headers, status, preload_content=False)
 
 
 def _line(answer):

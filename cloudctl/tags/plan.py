@@ -56,7 +56,7 @@ class MergedTags(NamedTuple):
     def of(cls, asked: Sequence[Computed], undecided: frozenset[str]) -> "MergedTags":
         first, *others = (each.wanted for each in asked)
         if not others and not undecided:
-            return cls(first, frozenset(), asked[0].yielding, asked[0].unknown)
+            return cls(first, yielding=asked[0].yielding, unknown=asked[0].unknown)
         agreed = {
             key: tag
             for key, tag in first.items()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cloudctl.model import tag_rules
 from cloudctl.model.instance import Kind
+from cloudctl.runtime.memory import shared
 from cloudctl.tags import marker
 
 # (key, value): what EC2 said when it refused that tag.
@@ -172,7 +173,7 @@ def plan_resource(
         wanted,
         write,
         remove,
-        frozenset(keep),
+        shared(frozenset(keep)),
         tuple(left),
         adopted=adopted,
         yielding=yielding,

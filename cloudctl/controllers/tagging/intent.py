@@ -46,8 +46,6 @@ def wanted_tags(node: Node, named: ProviderId, kind: Kind, scope: Scope, setting
             for name, key in mapping.items()
             if name in values
         )
-    if not settings.rules:
-        return Computed.of(plain)
     applying = tuple(
         number
         for number, rule in enumerate(settings.rules)

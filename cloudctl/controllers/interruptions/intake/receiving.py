@@ -31,6 +31,8 @@ AT_ONCE = 0.2
 BACKOFF = Backoff(first=0.25, limit=5.0)
 # With no message to delete, no call would clear a failed delete. So it is reported only this long.
 DELETE_FAILURE_MEMORY = 60.0
+# A delete takes as much CPU as a cordon, so in a burst messages gather for this long and fill its ten places.
+GATHER = 0.25
 
 
 class QueueHealth:
@@ -145,6 +147,7 @@ class Deleter(Source):
         while not stop.is_set():
             heartbeat()
             self.step(timeout=1.0)
+            stop.wait(GATHER)
 
     def step(self, timeout: float = 0.0) -> int:
         messages: list[Message] = []

@@ -133,13 +133,14 @@ class TagEngine:
             _log_write(log, plan_of[written.resource.id], written, edit)
 
         results = write_tags(self._ec2, changing, self._recent, on_landed)
+        written_at = self._clock.monotonic()
         for each in changing:
             resource = each.resource
             self._report_repairs(plan_of[resource.id], each, results)
             if resource.id in results.failures or resource.id in results.rejected:
                 self._known.note_failed(each)
             else:
-                self._known.note_written(each)
+                self._known.note_written(each, written_at)
             for key, error in results.rejected.get(resource.id, {}).items():
                 rule = f"EC2 refused it with {error.code}"
                 with self._lock:

@@ -32,9 +32,9 @@ class KnownTagsMemory:
             if not (plan.changes or plan.untouchable):
                 self._note(plan, read_at, were_seen=True)
 
-    def note_written(self, plan: ResourcePlan) -> None:
+    def note_written(self, plan: ResourcePlan, at: float) -> None:
         # A tool that has undone our write once is likelier to have done it again than EC2 is to lag.
-        self._note(plan, self._clock.monotonic(), were_seen=bool(plan.repairs or plan.lost_marker))
+        self._note(plan, at, were_seen=bool(plan.repairs or plan.lost_marker))
 
     def note_failed(self, plan: ResourcePlan) -> None:
         """The write may have landed in part, so the values of its keys are no longer known."""
@@ -54,19 +54,21 @@ class KnownTagsMemory:
             }
 
     def _note(self, plan: ResourcePlan, at: float, were_seen: bool) -> None:
-        tags = _shared(tuple(plan.own_tags_after().items()))
+        tags = tuple(plan.own_tags_after().items())
         with self._lock:
             before = self._known.get(plan.resource.id, _NOTHING)
             # The audit reads while a worker writes, so its answer can be the older one.
             if before.at <= at:
                 repaired = before.repaired.union(plan.repairs) if plan.repairs else before.repaired
-                self._known[plan.resource.id] = KnownTags(tags, at, were_seen, repaired)
+                self._known[plan.resource.id] = _shared(tags, at, were_seen, repaired)
 
 
 _NOTHING = KnownTags()
 
 
 @lru_cache(maxsize=1024)
-def _shared(tags: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
-    """Most resources have the same tags as many others."""
-    return dict(tags)
+def _shared(
+    tags: tuple[tuple[str, str], ...], at: float, were_seen: bool, repaired: frozenset[str]
+) -> KnownTags:
+    """Most resources of a batch have the same tags as many others."""
+    return KnownTags(dict(tags), at, were_seen, repaired)

@@ -45,6 +45,11 @@ class Cache(Generic[R]):
         with self._lock:
             return list(self._by_name.values())
 
+    def claimed(self) -> list[str]:
+        """The ID of each resource that a record names."""
+        with self._lock:
+            return list(self._by_resource)
+
     def claiming(self, resource_id: str) -> list[R]:
         """The records that name this resource. Kubernetes allows more than one."""
         with self._lock:

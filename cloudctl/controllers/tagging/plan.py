@@ -66,7 +66,8 @@ def plan(
         return verdict("leave", reason, problems=(problem,))
 
     undecided = at.config.tagging.rule_set.undecided_keys(scope) if intent.nodes else frozenset()
-    own = Resource(instance.id, "instance", instance.tags, instance.metadata_tags, instance.zone)
+    # An audit keeps every ID, and the intent's is the cache's own copy.
+    own = Resource(intent.instance_id, "instance", instance.tags, instance.metadata_tags, instance.zone)
     resources = tuple(
         _plan_one(each, intent, undecided, markers, history) for each in (own, *facts.attachments)
     )

@@ -59,7 +59,9 @@ class TagReader:
         return Markers.of(at.config.name, at.config.tagging.adopt_from, self._cluster_id())
 
     def node_instances(self, at: Snapshot) -> list[str]:
-        return list(dict.fromkeys(named.instance_id for _, named in at.scope.covered(self._nodes.all())))
+        return [
+            each for each in self._nodes.claimed() if any(map(at.scope.covers, self._nodes.claiming(each)))
+        ]
 
     def in_writing_order(self, at: Snapshot) -> list[str]:
         """The newest Node is the likeliest to lack its tags, so it comes first, with all that share them."""

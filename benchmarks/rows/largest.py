@@ -98,7 +98,7 @@ def largest(bench: Bench) -> list[Figure]:
         Figure("cold start: EC2 calls", cold.calls),
         Figure("cold start: CPU, s", cold.cpu_seconds),
         Figure("cold start of a tenth, s", small.seconds),
-        Figure("peak RSS, MiB", mib, Target("<=", 400)),
+        Figure("peak RSS, MiB", mib, Target("<=", 322)),
         Figure("CPU with audits, % of a core", 100 * overall, Target("<", 20)),
         Figure("CPU between audits, % of a core", 100 * between),
         Figure("one audit, s", audit.seconds),

@@ -14,7 +14,8 @@ mount --bind "$DISK" /var/lib
 mount --make-rshared /
 
 containerd --config /run/node/containerd.toml > /var/log/containerd.log 2>&1 &
-ctr --connect-timeout 60s version
+# ctr waits for the socket to exist, but gives up if containerd has yet to listen on it.
+ctr --connect-timeout 60s version || { sleep 5; ctr version; }
 if [ "$ARCHIVES" ]; then
     for archive in "$ARCHIVES"/*.tar; do
         ctr --namespace k8s.io images import "$archive"

@@ -33,7 +33,7 @@ _STARTER_CONFIG = {
     "tagging": {"tags": {"environment": "sandbox"}, "fromLabels": {"team": "Team"}},
     "interruptions": {"enabled": True, "queueUrl": _UNSTARTED_QUEUE},
 }
-_QUEUE_POLICY = '{"Statement": [{"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}}]}'
+_MAY_SEND = {"Effect": "Allow", "Principal": {"Service": "events.amazonaws.com"}, "Action": "sqs:SendMessage"}
 _TEAMS = ("payments", "payments", "search")
 _GROUP = "workers"
 _HEALTH_CHECK_SECONDS = 2
@@ -102,7 +102,7 @@ def playground(config: Config, mischief: Mischief, group_options: GroupOptions) 
         reactor.observers.append(lambda _: _warn_if_exited(controllers))
         group = _populate(ec2, kubelets, group_options)
         queue = ec2.sqs.create_queue()
-        queue.attributes["Policy"] = _QUEUE_POLICY
+        queue.attributes["Policy"] = json.dumps({"Statement": [_MAY_SEND]})
         interrupter = Interrupter(ec2, queue)
         send_hook_notices(ec2, queue)
         reactor.timers.append(interrupter.step)

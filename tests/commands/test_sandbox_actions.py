@@ -266,6 +266,10 @@ def test_a_newcomer_sees_a_terminated_node_replaced_and_a_scale_in_drained(spawn
     kubectl("create", "deployment", "web", "--image=none")
     (old,) = wait_for(hosts, "the pod to run", interval=1)
     wait_for(nothing_to_do, "the sandbox's Node to be tagged", timeout=120, interval=1)
+    reading = {"enabled": True, "queueUrl": re.search(r"http\S+/\d{12}/\w+", printed)[0]}
+    local = config_file({**TAGS, "clusterName": "c", "interruptions": reading}, "local.yaml")
+    checked = forked.run(["check", "--config", local], environment)
+    assert "0 failed, 0 warnings" in checked.stdout, checked.stdout + checked.stderr
     assert forked.run(["sandbox", "terminate", old], environment).returncode == 0
     (new,) = wait_for(lambda: set(hosts()) - {old}, "the pod to move", interval=1)
     assert kubectl("get", "nodes", "-o", "name") == [f"node/{new}"]

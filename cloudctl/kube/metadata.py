@@ -27,7 +27,9 @@ class ObjectMeta(Wire):
 
     def slim_annotations(self) -> dict[str, str]:
         return {
-            shared(key): value[: _OWN_ANNOTATION_LIMIT if key.startswith("cloudctl/") else _ANNOTATION_LIMIT]
+            shared(key): value[:_OWN_ANNOTATION_LIMIT]
+            if key.startswith("cloudctl/")
+            else shared(value[:_ANNOTATION_LIMIT])
             for key, value in self.annotations.items()
         }
 

@@ -47,11 +47,9 @@ class KnownTagsMemory:
 
     def forget_all_but(self, resource_ids: Collection[str], noted_before: float) -> None:
         with self._lock:
-            self._known = {
-                each: known
-                for each, known in self._known.items()
-                if each in resource_ids or known.at > noted_before
-            }
+            for each in [each for each in self._known if each not in resource_ids]:
+                if self._known[each].at <= noted_before:
+                    del self._known[each]
 
     def _note(self, plan: ResourcePlan, at: float, were_seen: bool) -> None:
         tags = tuple(plan.own_tags_after().items())

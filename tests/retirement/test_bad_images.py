@@ -89,6 +89,41 @@ def test_a_template_that_is_changed_back_finishes_the_one_surge(pool):
     assert len(pool.members()) == 3
 
 
+@pytest.mark.parametrize("fault", ["fails", "is not shown"])
+def test_a_new_template_ends_a_failed_replacement_that_could_not_be_read_at_first(pool, fault):
+    (failed,) = stalled(pool).new()
+    if fault == "fails":
+        pool.ec2.faults.fail("DescribeInstances", "UnauthorizedOperation", resources=[failed.instance])
+    else:
+        pool.ec2.faults.hide(failed.instance)
+    pool.group.publish_image("good")
+    assert "has not been replaced" in pool.run_for(120, step=30).problems()
+    pool.ec2.faults.clear()
+    pool.finish(*pool.old)
+    assert failed.state == "terminated"
+
+
+def asked_before_the_scan_of_a_bad_image(pool):
+    pool.lead(replacementTimeout="5m").run_for(5, step=5)
+    pool.group.publish_image("bad", "never-joins")
+    pool.first.ask()
+    return pool.run_for(BOOT + 10).run_for(300, step=100)
+
+
+def test_a_stall_stays_a_problem_while_ec2_does_not_show_the_replacement(pool):
+    (failed,) = asked_before_the_scan_of_a_bad_image(pool).new()
+    pool.ec2.faults.hide(failed.instance)
+    assert "has not been replaced" in pool.run_for(20).problems()
+
+
+def test_going_back_from_an_image_that_was_newer_than_the_scan_ends_the_failed_replacement(pool):
+    good = pool.group.template.latest
+    (failed,) = asked_before_the_scan_of_a_bad_image(pool).new()
+    pool.group.version = str(good)
+    pool.finish(pool.first)
+    assert failed.state == "terminated"
+
+
 def shrunk(pool):
     """As cluster-autoscaler does with a member that has not joined."""
     (failed,) = pool.new()

@@ -30,6 +30,7 @@ class GroupCensus(NamedTuple):
     group: Group
     joined: Collection[str]  # the members that have a Node
     unjoined: Sequence[str] = ()  # the new ones that no Node could be. They are read only when they matter.
+    unseen: Sequence[str] = ()  # those with no Node that EC2 did not show, and so may be among them
 
     def is_out(self, wait: Wait) -> bool:
         """Whether the group has to launch an instance for it."""

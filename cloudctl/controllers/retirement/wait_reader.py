@@ -89,7 +89,8 @@ class WaitReader:
         new = [each for each in answers.values() if isinstance(each, Instance) and each.launched >= since]
         possible = self._nodes.possible_nodes(new)
         return census._replace(
-            unjoined=[each.id for each in new if not (each.is_ending or each.id in possible)]
+            unjoined=[each.id for each in new if not (each.is_ending or each.id in possible)],
+            unseen=[each for each, answer in answers.items() if not isinstance(answer, Instance)],
         )
 
     def _newcomers(self, waits: Waits, censuses: Mapping[str, GroupCensus], at: Snapshot) -> Newcomers:

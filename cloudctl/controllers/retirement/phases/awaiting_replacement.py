@@ -220,7 +220,7 @@ def _try_again(
             planned = planned if wait.replacement else planned.edited(launching=group.launching)
         elif failed and has_had_time:
             planned = planned.edited(discard=failed[0], **afresh)
-        elif not (facts.error or facts.match.candidates or census.unjoined):
+        elif not (facts.error or _may_have_outdated_newcomer(facts.match, census)):
             planned = planned.edited(**afresh)
     # One that has a Node is retired like any other.
     return (
@@ -228,6 +228,12 @@ def _try_again(
         if planned.wait.discard in census.unjoined and not at.pause
         else planned
     )
+
+
+def _may_have_outdated_newcomer(found: Match, census: GroupCensus) -> bool:
+    """Each change of template is acted on once, so it must not be used up while one may yet fail."""
+    newcomers = (*map(named_instance, found.candidates), *census.unjoined, *census.unseen)
+    return any(each in census.group.outdated or each in census.group.unknown for each in newcomers)
 
 
 def is_overdue(wait: Wait, at: Snapshot) -> bool:

@@ -56,7 +56,7 @@ _LEASE = f"/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/{settings.
 
 
 def run_seed(seed: int, seconds: float | None = None, soaking: bool = False) -> Result:
-    profile = settings.profile_of(seed)
+    profile = settings.profile_of(seed, soaking)
     seconds = seconds or length_of(profile)
     directory = Path(tempfile.mkdtemp(prefix=f"cloudctl-chaos-{seed}-"))
     started = time.monotonic()
@@ -100,7 +100,7 @@ class _Run:
         self._plane = stack.enter_context(AuditedControlPlane())
         self._cluster = ScratchCluster(self._plane)
         uid = self._cluster.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
-        self._ledger = Ledger(checker.marker_key(uid), profile=settings.profile_of(seed))
+        self._ledger = Ledger(checker.marker_key(uid), profile=settings.profile_of(seed, soaking))
         self._cloud = stack.enter_context(Cloud(self._ledger, self.timeline))
         self._outbox = stack.enter_context(Outbox())
         self._fleet = Fleet(self._cluster, self._cloud, self._ledger, self._outbox, self.timeline)

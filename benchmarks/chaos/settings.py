@@ -81,8 +81,15 @@ TUNED = Profile(
 UNWAITING = replace(TUNED, name="short periods, no waitForReplacement", waits_for_replacement=False)
 
 
-def profile_of(seed: int) -> Profile:
-    return LEAST if seed % 2 == 0 else UNWAITING if seed % 10 == 7 else TUNED
+# A soak's leader outlives a silent connection, and waits 30 s on it. That alone must not time a drain out.
+SOAK_DRAIN_TIMEOUT = 60
+
+
+def profile_of(seed: int, soaking: bool = False) -> Profile:
+    profile = LEAST if seed % 2 == 0 else UNWAITING if seed % 10 == 7 else TUNED
+    return (
+        replace(profile, drain_timeout=max(profile.drain_timeout, SOAK_DRAIN_TIMEOUT)) if soaking else profile
+    )
 
 
 def static_tags(revision: int) -> dict[str, str]:

@@ -8,6 +8,11 @@ from cloudctl.model.group import Group
 from cloudctl.runtime.snapshot import Snapshot
 
 
+def not_shown(name: str) -> str:
+    """A group cannot be deleted while its members run. So if one that we know is left out, that is false."""
+    return f"Auto Scaling does not show the group {name}"
+
+
 class BatchGroups:
     """Each is read at most once, so that the waits and the Nodes agree on it."""
 
@@ -26,3 +31,7 @@ class BatchGroups:
             self.found |= self._groups.read(unread, self._at)
         except ApiError as error:
             self.errors |= {name: f"Auto Scaling group {name} cannot be read: {error}" for name in unread}
+
+    def error_for_member(self, name: str, has_surge: bool) -> str:
+        is_left_out = name not in self.found and (has_surge or name in self._groups.last_scan())
+        return self.errors.get(name, not_shown(name) if is_left_out else "")

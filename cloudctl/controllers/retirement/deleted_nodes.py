@@ -8,7 +8,7 @@ from cloudctl.controllers.retirement.operation import CALL_SETTLES_AFTER
 from cloudctl.controllers.retirement.progress import Progress
 from cloudctl.controllers.retirement.waits import Wait
 from cloudctl.kube.node_cache import NodeCache
-from cloudctl.model.instance import Instance, Unknown
+from cloudctl.model.instance import Instance
 from cloudctl.runtime.snapshot import Snapshot
 
 
@@ -42,7 +42,7 @@ class DeletedNodes:
         for uid, instance_id in due.items():
             if isinstance(answer := answers[instance_id], Instance) and answer.state == "running":
                 running.add(uid)
-            elif not isinstance(answer, Unknown):
+            elif isinstance(answer, Instance):  # "not found" may be false, so it is asked again
                 believed[uid] = None
         return running
 

@@ -95,8 +95,13 @@ def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:
     wait, state = facts.match.wait, _state_of(facts)
     planned = WaitPlan(wait, f"{wait.instance_id} is leaving Standby", is_undone=True)
     if wait.standby_at is not None:
-        if facts.error or isinstance(facts.old_instance, Missing):
-            reason = f"{wait.instance_id} may be in Standby, and {facts.error or 'EC2 does not know it'}"
+        if facts.error or not facts.census or isinstance(facts.old_instance, Missing):
+            unknown = (
+                "EC2 does not know it"
+                if isinstance(facts.old_instance, Missing)
+                else "its group is not shown"
+            )
+            reason = f"{wait.instance_id} may be in Standby, and {facts.error or unknown}"
             return planned._replace(reason=reason, problem=reason)
         if state == "EnteringStandby" or (
             state == IN_SERVICE and not wait.is_exiting and is_call_in_doubt(wait, at.now)

@@ -1,0 +1,82 @@
+"""Nothing is decided by an answer that leaves out a group or an instance, as the wrong account's does."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from tests.retirement.pool import BOOT
+from tests.retirement.test_surge import surging
+
+NOT_SHOWN = "Auto Scaling does not show the group workers"
+
+
+@contextmanager
+def group_left_out(pool):
+    del pool.ec2.autoscaling.groups[pool.group.name]
+    yield
+    pool.ec2.autoscaling.groups[pool.group.name] = pool.group
+
+
+def deleted_while_hidden(pool):
+    pool.ec2.faults.hide(pool.first.instance)
+    pool.fleet.cluster.delete_node(pool.first.name)
+    pool.run_for(5, step=5)
+    pool.ec2.faults.clear()
+    return pool.run_for(120, step=20)
+
+
+def test_a_retirement_does_not_begin_without_its_surge(pool):
+    pool.lead().run_for(5, step=5)
+    with group_left_out(pool):
+        pool.first.ask()
+        pool.run_for(20, step=5)
+        assert NOT_SHOWN in pool.first.message
+        assert not pool.first.cordoned
+    pool.finish(pool.first)
+    assert len(pool.calls("EnterStandby")) == 1
+
+
+def test_a_surge_goes_on_waiting_for_its_replacement(pool):
+    pool.group.publish_image("bad", "never-joins")
+    surging(pool).run_for(30)
+    with group_left_out(pool):
+        pool.run_for(180, step=30)
+        assert NOT_SHOWN in pool.first.message
+    pool.run_for(60)
+    assert (pool.first.state, pool.first.cordoned) == ("running", False)
+
+
+def test_a_drained_member_is_not_terminated_past_its_group(pool):
+    pool.first.ask()
+    pool.lead(loadBalancerDelay="30s", scanPeriod="1h").run_until(lambda: pool.first.reason == "Draining")
+    with group_left_out(pool):
+        pool.run_for(60)
+        assert pool.first.state == "running"
+    pool.finish(pool.first)
+    assert pool.calls("TerminateInstances") == []
+
+
+@pytest.mark.parametrize("describing", ["works", "fails"])
+def test_a_cancelled_surge_still_leaves_standby(pool_of, describing):
+    pool = pool_of(3, max_size=3)
+    surging(pool).first.withdraw()
+    pool.run_for(BOOT + 10)
+    if describing == "fails":
+        pool.ec2.faults.fail("DescribeInstances", "UnauthorizedOperation", resources=[pool.first.instance])
+    with group_left_out(pool):
+        assert "its group is not shown" in pool.run_for(20).problems()
+    pool.ec2.faults.clear()
+    pool.group.max_size = 4
+    assert pool.run_for(120, step=30).state_of(pool.first) == "InService"
+
+
+def test_the_instance_of_a_deleted_node_still_leaves_standby(pool):
+    assert deleted_while_hidden(surging(pool)).state_of(pool.first) == "InService"
+
+
+def test_the_slot_of_a_deleted_node_still_comes_free(pool):
+    pool.first.add_pod("web")
+    pool.fleet.add_budget()
+    pool.first.ask()
+    assert pool.lead(surge=False).run_for(10, step=5).awaited()
+    assert not deleted_while_hidden(pool).awaited()

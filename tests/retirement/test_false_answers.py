@@ -64,7 +64,8 @@ def test_a_cancelled_surge_still_leaves_standby(pool_of, describing):
     if describing == "fails":
         pool.ec2.faults.fail("DescribeInstances", "UnauthorizedOperation", resources=[pool.first.instance])
     with group_left_out(pool):
-        assert "its group is not shown" in pool.run_for(20).problems()
+        doubt = f"{pool.first.name}: {pool.first.instance} may be in Standby, and its group is not shown"
+        assert doubt in pool.run_for(20).problems()
     pool.ec2.faults.clear()
     pool.group.max_size = 4
     assert pool.run_for(120, step=30).state_of(pool.first) == "InService"

@@ -102,7 +102,7 @@ def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:
                 else "its group is not shown"
             )
             reason = f"{wait.instance_id} may be in Standby, and {facts.error or unknown}"
-            return planned._replace(reason=reason, problem=reason)
+            return planned._replace(reason=reason, problem=f"{wait.node}: {reason}")
         if state == "EnteringStandby" or (
             state == IN_SERVICE and not wait.is_exiting and is_call_in_doubt(wait, at.now)
         ):

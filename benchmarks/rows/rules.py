@@ -94,6 +94,7 @@ def _expected(number: int) -> dict[str, str]:
         "Team": team,
         "CostCenter": COST_CENTERS.get(team, "9999"),
         "Pool": f"{CLUSTER}/{pool.name}",
-        "Name": f"{CLUSTER}-{team}-{ZONE}",
+        # A value made from a default leaves the launch template's.
+        "Name": f"{CLUSTER}-{team}-{ZONE}" if pool.team else LAUNCH_TAGS["Name"],
         **({"Workload": "gpu"} if pool.has_gpus else {}),
     }

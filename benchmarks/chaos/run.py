@@ -63,7 +63,7 @@ def run_seed(seed: int, seconds: float | None = None, soaking: bool = False) -> 
     with ExitStack() as stack:
         if soaking:
             print(f"Every type's count is in {directory / 'samples.jsonl'}", flush=True)
-        run = _Run(stack, directory, soaking, seed)
+        run = _Run(stack, directory, soaking, seed, profile)
         run.play(make_schedule(seed, seconds, soaking), seconds)
         settled_in = 0.0 if run.violations else run.converge()
         run.tally()
@@ -92,7 +92,9 @@ def _standing_depth(process: DaemonProcess) -> float:
 
 
 class _Run:
-    def __init__(self, stack: ExitStack, directory: Path, soaking: bool, seed: int) -> None:
+    def __init__(
+        self, stack: ExitStack, directory: Path, soaking: bool, seed: int, profile: settings.Profile
+    ) -> None:
         self.violations: list[Violation] = []
         self.samples: list[soak.Sample] = []
         self.timeline = Timeline()
@@ -100,7 +102,7 @@ class _Run:
         self._plane = stack.enter_context(AuditedControlPlane())
         self._cluster = ScratchCluster(self._plane)
         uid = self._cluster.request("GET", "/api/v1/namespaces/kube-system")["metadata"]["uid"]
-        self._ledger = Ledger(checker.marker_key(uid), profile=settings.profile_of(seed, soaking))
+        self._ledger = Ledger(checker.marker_key(uid), profile=profile)
         self._cloud = stack.enter_context(Cloud(self._ledger, self.timeline))
         self._outbox = stack.enter_context(Outbox())
         self._fleet = Fleet(self._cluster, self._cloud, self._ledger, self._outbox, self.timeline)

@@ -75,21 +75,20 @@ def _trimmed_endpoints(text: bytes) -> dict[str, Any]:
     return {"version": whole.version, "partitions": list(map(trimmed, whole.partitions))}
 
 
+def _decode(path: Path, text: bytes) -> Any:
+    if path.name == "service-2" and path.parent.parent.name == "ec2":
+        return _trimmed_ec2(text)
+    if path.name == "endpoints":
+        return _trimmed_endpoints(text)
+    return msgspec.json.decode(text)
+
+
 class _TrimmingFileLoader(JSONFileLoader):
     def load_file(self, file_path: str) -> Any:
-        path = Path(file_path)
-        is_ec2 = path.name == "service-2" and path.parent.parent.name == "ec2"
-        decode = (
-            _trimmed_ec2
-            if is_ec2
-            else _trimmed_endpoints
-            if path.name == "endpoints"
-            else msgspec.json.decode
-        )
         for suffix, unpack in ((".json", bytes), (".json.gz", gzip.decompress)):
             if (file := Path(file_path + suffix)).is_file():
                 # botocore's own reading takes several times the time, and twice the memory.
-                return decode(unpack(file.read_bytes()))
+                return _decode(Path(file_path), unpack(file.read_bytes()))
         return None
 
 

@@ -8,9 +8,10 @@ from cloudctl.model.group import Group
 from cloudctl.runtime.snapshot import Snapshot
 
 
-def not_shown(name: str) -> str:
+def error_if_left_out(groups: Groups, name: str, has_surge: bool = False) -> str:
     """A group cannot be deleted while its members run. So if one that we know is left out, that is false."""
-    return f"Auto Scaling does not show the group {name}"
+    is_known = has_surge or name in groups.last_scan()
+    return f"Auto Scaling does not show the group {name}" if is_known else ""
 
 
 class BatchGroups:
@@ -33,5 +34,6 @@ class BatchGroups:
             self.errors |= {name: f"Auto Scaling group {name} cannot be read: {error}" for name in unread}
 
     def error_for_member(self, name: str, has_surge: bool) -> str:
-        is_left_out = name not in self.found and (has_surge or name in self._groups.last_scan())
-        return self.errors.get(name, not_shown(name) if is_left_out else "")
+        if name in self.found:
+            return ""
+        return self.errors.get(name) or error_if_left_out(self._groups, name, has_surge)

@@ -91,17 +91,18 @@ def _may_be_in_standby(facts: WaitFacts) -> bool:
     return facts.match.wait.standby_at is not None and (is_unread or _state_of(facts) == STANDBY)
 
 
+def _not_shown(facts: WaitFacts) -> str:
+    if isinstance(facts.old_instance, Missing):
+        return "EC2 does not know it"
+    return "" if facts.census else "its group is not shown"
+
+
 def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:
     wait, state = facts.match.wait, _state_of(facts)
     planned = WaitPlan(wait, f"{wait.instance_id} is leaving Standby", is_undone=True)
     if wait.standby_at is not None:
-        if facts.error or not facts.census or isinstance(facts.old_instance, Missing):
-            unknown = (
-                "EC2 does not know it"
-                if isinstance(facts.old_instance, Missing)
-                else "its group is not shown"
-            )
-            reason = f"{wait.instance_id} may be in Standby, and {facts.error or unknown}"
+        if doubt := facts.error or _not_shown(facts):
+            reason = f"{wait.instance_id} may be in Standby, and {doubt}"
             return planned._replace(reason=reason, problem=f"{wait.node}: {reason}")
         if state == "EnteringStandby" or (
             state == IN_SERVICE and not wait.is_exiting and is_call_in_doubt(wait, at.now)

@@ -128,7 +128,7 @@ class ControlPlane:
         )
 
     def _start_etcd(self) -> None:
-        self.etcd_url, peer_url = (f"http://127.0.0.1:{_free_port()}" for _ in range(2))
+        self.etcd_url, peer_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         command = [
             str(self._binaries["etcd"]),
             f"--data-dir={tempfile.mkdtemp(prefix='etcd-', dir=self.directory)}",
@@ -147,7 +147,7 @@ class ControlPlane:
         _wait_until(etcd, lambda: "ready to serve client requests" in etcd.log_tail(200))
 
     def _start_api_server_on_a_free_port(self) -> None:
-        self.port = _free_port()
+        self.port = free_port()
         self._start_api_server()
 
     def _start_api_server(self) -> None:
@@ -186,7 +186,7 @@ class ControlPlane:
         ]
 
 
-def _free_port() -> int:
+def free_port() -> int:
     """A free port below the kernel's ephemeral range, so no outgoing connection takes it during a restart."""
     for _ in range(200):
         port = 15000 + secrets.randbelow(15000)

@@ -1,12 +1,12 @@
 """Plays the kubelet: runs an installed release's container as a process, from the objects that Helm made."""
 
 import signal
-import socket
 import time
 from contextlib import contextmanager
 
 import urllib3
 
+from cloudctl.sandbox.control_plane import free_port
 from tests.support import forked
 
 NAMESPACE = "nodes"
@@ -19,9 +19,7 @@ cloudctl.kube.credentials.SERVICE_ACCOUNT = pathlib.Path(os.environ["HOME"])
 
 def on_loopback(values):
     """Tests run side by side, so each daemon gets a port of its own."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        metrics = {"bindAddress": f"127.0.0.1:{probe.getsockname()[1]}"}
+    metrics = {"bindAddress": f"127.0.0.1:{free_port()}"}
     return values | {"hostNetwork": True, "config": values.get("config", {}) | {"metrics": metrics}}
 
 

@@ -13,6 +13,7 @@ import pytest
 import urllib3
 
 from benchmarks.support.proxy import TcpProxy
+from cloudctl.sandbox.control_plane import free_port
 from cloudctl.sandbox.daemon_process import isolated_environment, wait_for
 
 CONFIG = {"tagging": {"tags": {"team": "core"}}}
@@ -47,8 +48,7 @@ def piped(control_plane, cluster, ec2, tmp_path):
     with ExitStack() as stack:
 
         def start(config, redirect=""):
-            with socket.create_server(("127.0.0.1", 0)) as free:
-                port = free.getsockname()[1]
+            port = free_port()
             path = tmp_path / "config.json"
             path.write_text(json.dumps({**config, "metrics": {"bindAddress": f"127.0.0.1:{port}"}}))
             local = ec2.environment() | {"KUBECONFIG": str(control_plane.daemon_kubeconfig)}

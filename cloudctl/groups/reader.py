@@ -39,20 +39,15 @@ class Groups:
         # Held while templates are read, so that an older answer never replaces a newer one.
         self._lock = threading.Lock()
         self._resolved: dict[str, _Resolved] = {}
-        self._last_scan: Mapping[str, Group] = {}
 
     def scan(self, at: Snapshot) -> Mapping[str, Group]:
         """All that have the cluster's tag, read now. With no cluster name there are none."""
         groups = self._reads.of_cluster(at.scope.cluster_name) if at.scope.cluster_name else {}
         with self._lock:
-            self._last_scan = found = self._judged(groups.values(), at, exact=True)
+            found = self._judged(groups.values(), at, exact=True)
             self._resolved = {name: self._resolved[name] for name in groups}
             self._launches.keep_only(groups.values(), (each.resolution for each in self._resolved.values()))
         return found
-
-    def last_scan(self) -> Mapping[str, Group]:
-        """Empty before the first."""
-        return self._last_scan
 
     def read(self, names: Collection[str], at: Snapshot, exact: bool = False) -> Mapping[str, Group]:
         """Those that exist, read now. Unless `exact`, a new version may go unseen for one `scanPeriod`."""

@@ -9,6 +9,7 @@ LABEL = "node-restriction.kubernetes.io/cloudctl-retire"
 RECORD = "cloudctl/retirement"
 ADDED = "cloudctl/added"
 CLUSTER_TAG = "kubernetes.io/cluster/prod"
+GROUP_TAG = "aws:autoscaling:groupName"
 EXCLUSION = "node.kubernetes.io/exclude-from-external-load-balancers"
 POLL = 15
 
@@ -34,6 +35,9 @@ class Fleet:
 
     def add(self, asked=False, name=None, tags=None, labels=None, **options):
         (instance,) = self.ec2.launch(tags={CLUSTER_TAG: "owned"} if tags is None else tags)
+        if tags and GROUP_TAG in tags:
+            self.ec2.autoscaling.add_member(instance, tags[GROUP_TAG])
+            self.ec2.autoscaling.groups[tags[GROUP_TAG]].transition_time = 0
         member = Member(self, name or self.ec2.describe(instance)["private_dns_name"], instance)
         labels = (labels or {}) | ({LABEL: "true"} if asked else {})
         self.cluster.add_node(member.name, self.ec2.provider_id(instance), labels=labels, **options)

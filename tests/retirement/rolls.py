@@ -3,7 +3,7 @@
 import time
 
 from cloudctl.controllers.retirement.waits import WAITS, Waits
-from tests.retirement.fleet import CLUSTER_TAG
+from tests.retirement.fleet import CLUSTER_TAG, GROUP_TAG
 
 NODEGROUP = "eks.amazonaws.com/nodegroup"
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
@@ -15,7 +15,7 @@ def in_pool(name):
 
 
 def in_group(name):
-    return {"tags": {CLUSTER_TAG: "owned", "aws:autoscaling:groupName": name}}
+    return {"tags": {CLUSTER_TAG: "owned", GROUP_TAG: name}}
 
 
 def ended(nodes):

@@ -49,7 +49,7 @@ def test_a_request_heeds_its_own_pools_breaker_unless_the_node_is_down(lead, fle
     held = fleet.add(asked=True, **kind("gpu"))
     elsewhere, *_ = add(fleet, 12, **kind("web"))
     elsewhere.ask()
-    leader = poll(lead(maxConcurrent=3))
+    leader = poll(lead(maxConcurrent=3, surge=False))
     assert held.reason == "Queued"
     assert "gpu are unhealthy that its breaker has tripped" in held.message
     assert elsewhere.state == "terminated"
@@ -119,7 +119,7 @@ def test_a_roll_trips_nothing_however_slow_its_replacements(lead, fleet, cluster
     ec2.faults.slow_termination = True
     old = add(fleet, 2, asked=True, **kind("web"))
     add(fleet, 2, **kind("web"))
-    leader = poll(lead(maxConcurrent=3, scheduledEvents=True, waitForReplacement=True))
+    leader = poll(lead(maxConcurrent=3, scheduledEvents=True, waitForReplacement=True, surge=False))
     for node in old:
         cluster.set_ready(node.name, "Unknown")
     add(fleet, 2, ready="False", **kind("web"))
@@ -148,7 +148,7 @@ def test_nodes_that_ec2_does_not_answer_for_count(lead, fleet, ec2):
     add(fleet, 10, **in_group("db"))
     ec2.faults.fail("DescribeInstances", "SomethingNew", resources=[node.instance for node in parked])
     asked = fleet.add(asked=True, **in_group("web"))
-    leader = poll(lead())
+    leader = poll(lead(surge=False))
     assert asked.reason == "Queued"
     ec2.faults.clear()
     poll(leader, 3)

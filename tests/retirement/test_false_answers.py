@@ -36,6 +36,16 @@ def test_a_retirement_does_not_begin_without_its_surge(pool):
     assert len(pool.calls("EnterStandby")) == 1
 
 
+def test_a_leader_that_has_never_seen_the_group_waits_too(pool):
+    with group_left_out(pool):
+        pool.first.ask()
+        pool.lead().run_for(20, step=5)
+        assert NOT_SHOWN in pool.first.message
+        assert not pool.first.cordoned
+    pool.finish(pool.first)
+    assert len(pool.calls("EnterStandby")) == 1
+
+
 def test_a_surge_goes_on_waiting_for_its_replacement(pool):
     pool.group.publish_image("bad", "never-joins")
     surging(pool).run_for(30)

@@ -150,7 +150,7 @@ def test_no_repair_starts_in_a_pool_that_is_unwell(lead, fleet, ec2, report, clo
     elsewhere = report(fleet.add(**kind("web")))
     report(hung)
     ec2.impaired[impaired.instance] = {"instance"}
-    leader = lead(**AT_ONCE, statusChecksAfter="1m").run_for(120, step=30)
+    leader = lead(**AT_ONCE, statusChecksAfter="1m", surge=False).run_for(120, step=30)
     assert (hung.untouched, impaired.untouched, elsewhere.state) == (True, True, "terminated")
     assert "gpu are unhealthy that its breaker has tripped" in status(leader, cloudctl)[0][hung.name]
     del ec2.impaired[impaired.instance]

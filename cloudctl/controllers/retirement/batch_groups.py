@@ -8,10 +8,9 @@ from cloudctl.model.group import Group
 from cloudctl.runtime.snapshot import Snapshot
 
 
-def error_if_left_out(groups: Groups, name: str, has_surge: bool = False) -> str:
-    """A group cannot be deleted while its members run. So if one that we know is left out, that is false."""
-    is_known = has_surge or name in groups.last_scan()
-    return f"Auto Scaling does not show the group {name}" if is_known else ""
+def left_out(name: str) -> str:
+    """A group outlives its members, and a detached instance loses its tag. So such an answer is false."""
+    return f"Auto Scaling does not show the group {name}"
 
 
 class BatchGroups:
@@ -33,7 +32,5 @@ class BatchGroups:
         except ApiError as error:
             self.errors |= {name: f"Auto Scaling group {name} cannot be read: {error}" for name in unread}
 
-    def error_for_member(self, name: str, has_surge: bool) -> str:
-        if name in self.found:
-            return ""
-        return self.errors.get(name) or error_if_left_out(self._groups, name, has_surge)
+    def error_for_member(self, name: str) -> str:
+        return "" if name in self.found else self.errors.get(name) or left_out(name)

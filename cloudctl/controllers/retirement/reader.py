@@ -215,9 +215,7 @@ class RetirementReader:
                 it, rivals=rivals, pool_unwell=pool in tripped, rebooted_at=waits.rebooted.get(instance_id)
             )
             if name := group_names[node.uid]:
-                has_surge = bool((wait := waits.of(node.uid)) and wait.is_surge)
-                error = groups.error_for_member(name, has_surge)
-                it = replace(it, group=groups.found.get(name), group_error=error)
+                it = replace(it, group=groups.found.get(name), group_error=groups.error_for_member(name))
             return self._with_pods(it, is_ours=bool(ours), are_many=len(nodes) > FEW_NODES)
 
         for node, (instance_id, _) in named:

@@ -6,7 +6,7 @@ from functools import partial
 from cloudctl.aws.autoscaling import AutoScaling
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.group_calls import GroupCalls
-from cloudctl.controllers.retirement.batch_groups import error_if_left_out
+from cloudctl.controllers.retirement.batch_groups import left_out
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.groups.reader import Groups
 from cloudctl.model.errors import Unavailable
@@ -24,8 +24,8 @@ class Terminator:
         """Who is asked, and the call. There is none if the instance has termination protection by now."""
         name = it.instance.tags.get(GROUP_TAG) if it.instance else None
         group = self._groups.read([name], it.at).get(name) if name else None
-        if name and not group and (error := error_if_left_out(self._groups, name)):
-            raise Unavailable(error)
+        if name and not group:
+            raise Unavailable(left_out(name))
         if not (member := group.members.get(it.instance_id) if group else None):
             return "EC2", partial(self._ec2.terminate, it.instance_id)
         if member.state.startswith("Terminat"):

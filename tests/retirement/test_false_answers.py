@@ -1,9 +1,11 @@
 """Nothing is decided by an answer that leaves out a group or an instance, as the wrong account's does."""
+# ruff: noqa: F811
 
 from contextlib import contextmanager
 
 import pytest
 
+from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.pool import BOOT
 from tests.retirement.test_surge import surging
 
@@ -91,3 +93,29 @@ def test_the_slot_of_a_deleted_node_still_comes_free(pool):
     pool.first.ask()
     assert pool.lead(surge=False).run_for(10, step=5).awaited()
     assert not deleted_while_hidden(pool).awaited()
+
+
+@contextmanager
+def deleted_in_the_wrong_account(pool_of):
+    """The pool has a label, so its new Node is recognized with no word from AWS."""
+    pool = pool_of(3, labels={"kops.k8s.io/instancegroup": "workers"})
+    surging(pool, replacementReadyFor="1m", replacementTimeout="2m").run_for(BOOT + 10)
+    pool.ec2.faults.hide(pool.first.instance)
+    with group_left_out(pool):
+        pool.fleet.cluster.delete_node(pool.first.name)
+        yield pool.run_for(180, step=30)
+    pool.ec2.faults.clear()
+
+
+def test_the_wait_of_a_deleted_node_outlasts_the_wrong_account(pool_of):
+    with deleted_in_the_wrong_account(pool_of) as pool:
+        assert f"{pool.first.instance} may still be in Standby; its group is not shown" in pool.problems()
+    assert pool.run_for(120, step=20).state_of(pool.first) == "InService"
+
+
+def test_continue_ends_the_wait_for_a_group_that_is_really_gone(pool_of, cloudctl):
+    with deleted_in_the_wrong_account(pool_of) as pool:
+        assert pool.awaited()
+        pool.leader.publish()
+        assert cloudctl("retire", "--continue").status == 0
+        assert not pool.run_for(30).awaited()

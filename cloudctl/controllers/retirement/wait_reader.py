@@ -10,8 +10,11 @@ from cloudctl.controllers.retirement import successors
 from cloudctl.controllers.retirement.autoscaler import is_drain_ahead
 from cloudctl.controllers.retirement.batch_groups import BatchGroups
 from cloudctl.controllers.retirement.matching import IN_SERVICE, GroupCensus, Match, Newcomers, match
-from cloudctl.controllers.retirement.phases.awaiting_replacement import WaitFacts, is_overdue
-from cloudctl.controllers.retirement.surge import STANDBY
+from cloudctl.controllers.retirement.phases.awaiting_replacement import (
+    WaitFacts,
+    is_overdue,
+    may_be_in_standby,
+)
 from cloudctl.controllers.retirement.usable import flaw_of
 from cloudctl.controllers.retirement.waits import Wait, Waits, is_newcomer
 from cloudctl.kube.node_cache import NodeCache, named_instance
@@ -62,10 +65,7 @@ class WaitReader:
             if self._awaits_pods(found):
                 stuck = None if unlisted else successors.stuck_successors(wait.workloads, unready)
                 facts = facts._replace(stuck=stuck, error=unlisted)
-            member = census.group.members.get(wait.instance_id) if census else None
-            # The wrong account has no such group.
-            may_stand_by = member.state == STANDBY if member else not census and wait.standby_at is not None
-            if may_stand_by and not is_drain_ahead(self._old_node(wait)):
+            if may_be_in_standby(wait, census) and not is_drain_ahead(self._old_node(wait)):
                 facts = facts._replace(
                     old_instance=look_up(self._ec2, {wait.instance_id: ""})[wait.instance_id]
                 )

@@ -22,6 +22,7 @@ from cloudctl.runtime.snapshot import Snapshot
 # An instance and its pods take a while to start, so only after this long can a replacement have failed.
 START_TIME = 120.0
 ASK_AGAIN = "and then ask for a Node with cloudctl retire"
+GROUP_NOT_SHOWN = "its group is not shown"
 
 
 class OldNode(Enum):
@@ -67,14 +68,14 @@ class WaitPlan(NamedTuple):
 def plan(facts: WaitFacts, old: OldNode, at: Snapshot, discarded: Collection[str] = ()) -> WaitPlan:
     """`discarded` has the failed replacements that other waits see to."""
     wait, answer = facts.match.wait, facts.old_instance
-    # The wrong account says "not found" too, so that counts only once lifecycle has deleted the Node.
-    is_forgotten = isinstance(answer, Missing) and old is OldNode.GONE
+    # The wrong account says "not found" too, so that counts only if the Node is gone and the group is shown.
+    is_forgotten = isinstance(answer, Missing) and old is OldNode.GONE and (facts.census or wait.is_continued)
     # A member in Standby gets no health checks, so its group goes on listing it after its end.
     if is_forgotten or (isinstance(answer, Instance) and answer.is_ending):
         old = OldNode.GONE
-    elif old is OldNode.GONE and _may_be_in_standby(facts) and not wait.is_gone:
+    elif old is OldNode.GONE and may_be_in_standby(wait, facts.census) and not wait.is_gone:
         reason = f"its Node is gone, and {wait.instance_id} may still be in Standby"
-        reason += f"; {facts.error}" if facts.error else ""
+        reason += "" if facts.census else f"; {facts.error or GROUP_NOT_SHOWN}"
         return WaitPlan(wait, reason, problem=f"{wait.node}: {reason}" if is_overdue(wait, at) else "")
     elif old is OldNode.BACK or (old is OldNode.RUNS_ON and not wait.roles) or wait.is_dropped:
         return _undo(facts, at)
@@ -86,15 +87,15 @@ def _state_of(facts: WaitFacts) -> str:
     return member.state if member else ""
 
 
-def _may_be_in_standby(facts: WaitFacts) -> bool:
-    is_unread = facts.census is None and bool(facts.error)
-    return facts.match.wait.standby_at is not None and (is_unread or _state_of(facts) == STANDBY)
+def may_be_in_standby(wait: Wait, census: GroupCensus | None) -> bool:
+    member = census.group.members.get(wait.instance_id) if census else None
+    return wait.standby_at is not None and (member.state == STANDBY if member else not census)
 
 
 def _not_shown(facts: WaitFacts) -> str:
     if isinstance(facts.old_instance, Missing):
         return "EC2 does not know it"
-    return "" if facts.census else "its group is not shown"
+    return "" if facts.census else GROUP_NOT_SHOWN
 
 
 def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:

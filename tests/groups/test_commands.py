@@ -186,6 +186,12 @@ def test_check_warns_of_a_group_without_the_clusters_tag(cloudctl, add_group, ec
     assert detail.endswith("lack the tag kubernetes.io/cluster/prod: workers")
 
 
+def test_check_tells_a_missing_group_from_an_untagged_one(cloudctl, add_group, ec2):
+    del ec2.autoscaling.groups[add_group().name]
+    (detail,) = not_ok(cloudctl("check", "-o", "json", config=config())).values()
+    assert detail == "Auto Scaling does not show the groups that their instances' tags name: workers"
+
+
 @pytest.mark.parametrize(
     ("settings", "optional"),
     [

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from cloudctl.aws.ec2 import Ec2
+from cloudctl.aws.group_reads import GroupReads
 from cloudctl.aws.inventory import look_up
 from cloudctl.aws.session import AwsSession
 from cloudctl.controllers.retirement.iam import GROUP_READS
@@ -23,8 +24,11 @@ _SCAN = "DescribeAutoScalingGroups"
 def check_groups(
     session: AwsSession, ec2: Ec2, nodes: Sequence[Node], at: Snapshot, clock: Clock
 ) -> Iterator[Finding]:
+    tag = CLUSTER_TAG_PREFIX + at.scope.cluster_name
     try:
         groups = Groups(session, ec2, clock).scan(at)
+        others = _other_groups(groups, tag, ec2, nodes, at)
+        untagged = sorted(GroupReads(session, clock).named(others))
     except ApiError as error:
         yield _refusal(_SCAN, error)
         return
@@ -37,8 +41,13 @@ def check_groups(
             yield _refusal(action, error)
         else:
             yield passed(f"IAM autoscaling:{action}", "allowed")
-    tag = CLUSTER_TAG_PREFIX + at.scope.cluster_name
-    if untagged := _untagged(groups, tag, ec2, nodes, at):
+    if missing := sorted(others.difference(untagged)):
+        yield warned(
+            "Nodes' groups",
+            f"Auto Scaling does not show the groups that their instances' tags name: {_some(missing)}",
+            "Check that Auto Scaling's endpoint is of EC2's account and region. Until then none is retired.",
+        )
+    if untagged:
         yield warned(
             _GROUPS,
             f"Nodes are in groups that lack the tag {tag}: {_some(untagged)}",
@@ -54,14 +63,15 @@ def check_groups(
         )
 
 
-def _untagged(
+def _other_groups(
     groups: Mapping[str, Group], tag: str, ec2: Ec2, nodes: Sequence[Node], at: Snapshot
-) -> list[str]:
+) -> set[str]:
+    """Those that the Nodes' instances name, and that the scan did not find with the tag."""
     placed = {each for group in groups.values() if tag in group.tags for each in group.members}
     others = dict(named for _, named in at.scope.covered(nodes) if named.instance_id not in placed)
     instances = (each for each in look_up(ec2, others).values() if isinstance(each, Instance))
     names = {each.tags.get(GROUP_TAG, "") for each in instances if not each.is_ending} - {""}
-    return sorted(name for name in names if name not in groups or tag not in groups[name].tags)
+    return {name for name in names if name not in groups or tag not in groups[name].tags}
 
 
 def _refusal(action: str, error: ApiError) -> Finding:

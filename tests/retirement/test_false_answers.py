@@ -1,15 +1,16 @@
 """Nothing is decided by an answer that leaves out a group or an instance, as the wrong account's does."""
 # ruff: noqa: F811
 
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
 from tests.commands.conftest import cloudctl, config_file  # noqa: F401
 from tests.retirement.pool import BOOT
-from tests.retirement.test_surge import surging
+from tests.retirement.test_surge import TERMINATE, surging
 
 NOT_SHOWN = "Auto Scaling does not show the group workers"
+LABELS = {"kops.k8s.io/instancegroup": "workers"}
 
 
 @contextmanager
@@ -58,6 +59,16 @@ def test_a_surge_goes_on_waiting_for_its_replacement(pool):
     assert (pool.first.state, pool.first.cordoned) == ("running", False)
 
 
+def test_a_node_with_the_pools_label_does_not_pass_for_a_member(pool_of):
+    pool = pool_of(3, labels=LABELS)
+    pool.group.publish_image("bad", "never-joins")
+    surging(pool).run_for(30).fleet.add(labels=LABELS)
+    with group_left_out(pool):
+        pool.run_for(30)
+    pool.run_for(90, step=30)
+    assert (pool.first.state, pool.first.cordoned) == ("running", False)
+
+
 def test_a_drained_member_is_not_terminated_past_its_group(pool):
     pool.first.ask()
     pool.lead(loadBalancerDelay="30s", scanPeriod="1h").run_until(lambda: pool.first.reason == "Draining")
@@ -66,6 +77,31 @@ def test_a_drained_member_is_not_terminated_past_its_group(pool):
         assert pool.first.state == "running"
     pool.finish(pool.first)
     assert pool.calls("TerminateInstances") == []
+
+
+@pytest.mark.parametrize("fault", ["left out", "throttled"])
+def test_a_drained_member_that_cannot_be_terminated_is_a_problem(pool, fault):
+    pool.first.ask()
+    pool.lead(loadBalancerDelay="30s", replacementTimeout="2m")
+    pool.run_until(lambda: pool.first.reason == "Draining")
+    if fault == "throttled":
+        pool.ec2.faults.fail(TERMINATE, "Throttling")
+    with group_left_out(pool) if fault == "left out" else nullcontext():
+        assert pool.run_for(90, step=30).problems() == ""
+        assert f"{pool.first.name} has stood still for over 2m" in pool.run_for(120, step=30).problems()
+        assert (NOT_SHOWN if fault == "left out" else "Throttling") in pool.problems()
+    pool.ec2.faults.clear()
+    assert pool.finish(pool.first).problems() == ""
+
+
+def test_a_call_that_stays_in_doubt_is_a_problem(pool):
+    pool.ec2.faults.fail(TERMINATE, "InternalFailure")
+    pool.first.ask()
+    pool.lead(replacementTimeout="2m").run_until(lambda: pool.first.reason == "Terminating")
+    pool.ec2.faults.clear()
+    with group_left_out(pool):
+        pool.first.withdraw()
+        assert f"has stood still for over 2m: {NOT_SHOWN}" in pool.run_for(240, step=60).problems()
 
 
 @pytest.mark.parametrize("describing", ["works", "fails"])
@@ -96,10 +132,9 @@ def test_the_slot_of_a_deleted_node_still_comes_free(pool):
 
 
 @contextmanager
-def deleted_in_the_wrong_account(pool_of):
-    """The pool has a label, so its new Node is recognized with no word from AWS."""
-    pool = pool_of(3, labels={"kops.k8s.io/instancegroup": "workers"})
-    surging(pool, replacementReadyFor="1m", replacementTimeout="2m").run_for(BOOT + 10)
+def deleted_in_the_wrong_account(pool_of, **settings):
+    pool = pool_of(3, labels=LABELS)
+    surging(pool, replacementReadyFor="1m", replacementTimeout="2m", **settings).run_for(BOOT + 10)
     pool.ec2.faults.hide(pool.first.instance)
     with group_left_out(pool):
         pool.fleet.cluster.delete_node(pool.first.name)
@@ -115,7 +150,14 @@ def test_the_wait_of_a_deleted_node_outlasts_the_wrong_account(pool_of):
 
 def test_continue_ends_the_wait_for_a_group_that_is_really_gone(pool_of, cloudctl):
     with deleted_in_the_wrong_account(pool_of) as pool:
-        assert pool.awaited()
+        assert "If that has been deleted: cloudctl retire --continue" in pool.problems()
         pool.leader.publish()
         assert cloudctl("retire", "--continue").status == 0
         assert not pool.run_for(30).awaited()
+
+
+def test_such_a_wait_holds_back_no_other_pools_repair(pool_of):
+    with deleted_in_the_wrong_account(pool_of, notReadyAfter="1m") as pool:
+        sick = pool.fleet.add(ready="Unknown", labels={"kops.k8s.io/instancegroup": "db"})
+        assert pool.run_for(240, step=60).awaited()
+        assert sick.state == "terminated"

@@ -104,7 +104,7 @@ def plan_batch(seen: RetirementBatch, at: Snapshot) -> dict[str, KeyPlan]:
         node = it.node
         if error:
             step = no_answer(node, error)
-            progress = it.progress.stalled(step.stalled_by, at.now)
+            progress = it.progress.stuck(step.stalled_by, at.now)
             plans[node.name] = KeyPlan(NextStep(it, step), progress, seen.holders.get(node.name))
             continue
         slot = slots.slot_of(node, rolls.stalled_elsewhere(it))

@@ -178,7 +178,7 @@ class RetirementController(Controller[RetirementBatch, KeyPlan], Previewable, Ha
         """Else `status` would show the step as taken. A conflict is settled by the very next pass."""
         if (progress := self._progress.get(key)) and not isinstance(error, Conflict):
             why = f"its next step failed: {error}"
-            self._progress.put(key, progress.stalled(why, at.now))
+            self._progress.put(key, progress.stuck(why, at.now))
             self._stages.show_error(key, progress.operation.step if progress.operation else WAITING, why)
 
     def describe(self, key: str, plan: KeyPlan, at: Snapshot) -> list[Decision]:

@@ -14,6 +14,7 @@ from cloudctl.model.pod import Pod
 from cloudctl.model.pool import Pool
 
 IN_SERVICE = "InService"
+GROUP_NOT_SHOWN = "its group is not shown"
 
 
 class Newcomers(NamedTuple):
@@ -77,8 +78,9 @@ def match(
         return groups.get(wait.group.name) if wait.group else None
 
     def would_do(node: Node, wait: Wait) -> bool:
-        if census := census_of(wait):
-            is_of_kind = named_instance(node) in census.group.members and not node.is_control_plane
+        if wait.group:
+            members = census.group.members if (census := census_of(wait)) else {}
+            is_of_kind = named_instance(node) in members and not node.is_control_plane
         else:
             is_of_kind = is_of_its_kind(node, new.pools.get(node.uid), wait, new.mixed_pools)
         return is_of_kind and is_newcomer(node, wait, waits)
@@ -116,6 +118,7 @@ def match(
         )
         found = next(usable, None)
         news = f"{slow[0].name} has joined, but {objection(slow[0], wait)}" if slow else "none has joined"
+        news = GROUP_NOT_SHOWN if wait.group and not census else news
         failed: list[str] = []
         is_needless = False
         if census and wait.group:

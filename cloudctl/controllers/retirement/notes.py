@@ -76,11 +76,15 @@ class Stages:
 
     def show_step(self, it: Retirement, step: Step, progress: Progress) -> None:
         name, stage, now = it.node.name, stage_of(it, step, progress), it.at.now
+        limit, stuck_since = it.settings.replacement_timeout, progress.stuck_since or now
+        if stage and it.operation and now > stuck_since + limit:
+            text = f"{name} has stood still for over {format_duration(limit)}: {progress.stall.why}"
+            stage = stage._replace(stall=Problem(ProblemKind.ROLL_STALLED, text, node=name, pool=stage.pool))
         # While any other retirement moves, this one may well be waiting for that.
         if stage and step.blocked_by and not (self._slots.holders() or it.roll.under_way):
             before = self._own.get(name)
             stage = stage._replace(blocked_since=(since := (before and before.blocked_since) or now))
-            if now > since + (limit := it.settings.replacement_timeout):
+            if now > since + limit:
                 text = f"{name} could not begin to retire within {format_duration(limit)}: {step.blocked_by}"
                 stage = stage._replace(stall=Problem(ProblemKind.ROLL_STALLED, text, pool=stage.pool))
         self._put(self._own, name, stage)

@@ -39,6 +39,7 @@ class Progress:
     objection: Objection | None = None
     completed_hooks: bool = False
     stall: Stall = field(default_factory=Stall)
+    stuck_since: float | None = None  # no pass since then has taken a step
 
     @property
     def may_drain(self) -> bool:
@@ -47,11 +48,15 @@ class Progress:
     def stalled(self, why: str, now: float) -> "Progress":
         return replace(self, stall=self.stall.after(why, now))
 
+    def stuck(self, why: str, now: float) -> "Progress":
+        """A step that is planned may yet fail, so only `after` ends this."""
+        return replace(self.stalled(why, now), stuck_since=self.stuck_since or (now if why else None))
+
     def before(self, step: Step, operation: Operation | None, now: float) -> "Progress":
         """What holds whether or not the step is taken."""
         start = replace(self, stall=Stall(), unprotected_until=-math.inf) if step.begins else self
         return replace(
-            start.stalled(step.stalled_by, now),
+            start.stuck(step.stalled_by, now),
             operation=operation,
             # The history has them since the terminate call, and the operation may be forgotten here.
             moved={} if self.operation and self.operation.was_called else self.moved,
@@ -63,6 +68,8 @@ class Progress:
         progress = replace(self, operation=None if has_ended else done.save or self.operation)
         if has_ended:
             progress = replace(progress, moved={})
+        if not done.stalled_by:
+            progress = replace(progress, stuck_since=None)
         if done.action is COMPLETE_HOOKS:
             return replace(progress, completed_hooks=True)
         if done.action is FAIL:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cloudctl.aws.ec2 import Ec2
 from cloudctl.aws.group_calls import GroupCalls
+from cloudctl.controllers.retirement.batch_groups import left_out
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.progress import Objection, Progress
 from cloudctl.controllers.retirement.step import BEGIN_REBOOT, BEGIN_SURGE, Step
@@ -61,6 +62,8 @@ class StartChecks:
         if step.save and step.save.cause == OUTDATED:
             if name not in self._resolved:
                 self._resolved[name] = self._groups.read([name], it.at, exact=True).get(name)
-            if not ((group := self._resolved[name]) and it.instance_id in group.outdated):
+            if not (group := self._resolved[name]):
+                return left_out(name), False
+            if it.instance_id not in group.outdated:
                 return "its group's template has been changed back", False
         return "", False

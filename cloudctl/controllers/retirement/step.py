@@ -74,7 +74,7 @@ class Step:
     is_refusal: bool = False  # with no operation to fail
     is_gone: bool = False
     error: Exception | None = None
-    stalled_by: str = ""  # what keeps a drain from going on, other than its pods
+    stalled_by: str = ""  # what keeps it from going on, other than its pods
     stopped_by: str = ""  # why its whole roll has stopped
     blocked_by: str = ""  # what keeps it from beginning, if that should pass and nothing else reports it
     is_held: bool = False  # it is due, and waits for more than its turn

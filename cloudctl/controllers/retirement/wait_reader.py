@@ -1,6 +1,6 @@
 """Reads what the stored waits are judged by."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from cloudctl.aws.ec2 import Ec2
@@ -50,7 +50,7 @@ class WaitReader:
             return []
         groups.read(each.group.name for each in waits.waits if each.group)
         censuses = {name: self._census(group, waits, at) for name, group in groups.found.items()}
-        new = self._newcomers(waits, censuses, at)
+        new = self._newcomers(waits, at)
         matches = match(waits, new, censuses, at.config.retirement.replacement_ready_for)
         own = [each for each in matches if each.wait.node in keys]
         unready, unlisted = self._unready([each for each in own if self._awaits_pods(each)])
@@ -93,10 +93,10 @@ class WaitReader:
             unseen=[each for each, answer in answers.items() if not isinstance(answer, Instance)],
         )
 
-    def _newcomers(self, waits: Waits, censuses: Mapping[str, GroupCensus], at: Snapshot) -> Newcomers:
+    def _newcomers(self, waits: Waits, at: Snapshot) -> Newcomers:
         everyone, open_waits = self._nodes.all(), [each for each in waits.waits if not each.replacement]
         nodes = [node for node in everyone if any(is_newcomer(node, each, waits) for each in open_waits)]
-        by_pool = [each for each in open_waits if not (each.group and each.group.name in censuses)]
+        by_pool = [each for each in open_waits if not each.group]
         mixed = {each.pool for each in by_pool if each.roles is None}
         if mixed:
             peers = [node for node in everyone if node.is_control_plane and at.scope.covers(node)]

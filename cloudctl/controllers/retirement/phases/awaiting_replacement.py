@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from cloudctl.controllers.retirement.matching import IN_SERVICE, GroupCensus, Match
+from cloudctl.controllers.retirement.matching import GROUP_NOT_SHOWN, IN_SERVICE, GroupCensus, Match
 from cloudctl.controllers.retirement.surge import STANDBY, is_call_in_doubt
 from cloudctl.controllers.retirement.triggers.trigger import ROLL_CAUSES
 from cloudctl.controllers.retirement.waits import RollStop, Wait
@@ -22,7 +22,6 @@ from cloudctl.runtime.snapshot import Snapshot
 # An instance and its pods take a while to start, so only after this long can a replacement have failed.
 START_TIME = 120.0
 ASK_AGAIN = "and then ask for a Node with cloudctl retire"
-GROUP_NOT_SHOWN = "its group is not shown"
 
 
 class OldNode(Enum):
@@ -74,9 +73,7 @@ def plan(facts: WaitFacts, old: OldNode, at: Snapshot, discarded: Collection[str
     if is_forgotten or (isinstance(answer, Instance) and answer.is_ending):
         old = OldNode.GONE
     elif old is OldNode.GONE and may_be_in_standby(wait, facts.census) and not wait.is_gone:
-        reason = f"its Node is gone, and {wait.instance_id} may still be in Standby"
-        reason += "" if facts.census else f"; {facts.error or GROUP_NOT_SHOWN}"
-        return WaitPlan(wait, reason, problem=f"{wait.node}: {reason}" if is_overdue(wait, at) else "")
+        return _while_unsure(facts, at)
     elif old is OldNode.BACK or (old is OldNode.RUNS_ON and not wait.roles) or wait.is_dropped:
         return _undo(facts, at)
     return _await(facts, old is OldNode.GONE, at, discarded)
@@ -96,6 +93,15 @@ def _not_shown(facts: WaitFacts) -> str:
     if isinstance(facts.old_instance, Missing):
         return "EC2 does not know it"
     return "" if facts.census else GROUP_NOT_SHOWN
+
+
+def _while_unsure(facts: WaitFacts, at: Snapshot) -> WaitPlan:
+    wait = facts.match.wait
+    reason = f"its Node is gone, and {wait.instance_id} may still be in Standby"
+    reason += "" if facts.census else f"; {facts.error or GROUP_NOT_SHOWN}"
+    planned = WaitPlan(wait, reason).edited(is_stalled=is_overdue(wait, at))
+    way_out = "" if facts.census or facts.error else ". If that has been deleted: cloudctl retire --continue"
+    return planned._replace(problem=f"{wait.node}: {reason}{way_out}") if planned.wait.is_stalled else planned
 
 
 def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:

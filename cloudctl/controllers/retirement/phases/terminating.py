@@ -27,15 +27,21 @@ def plan(it: Retirement, trigger: Trigger | None) -> Step | None:
         is_lagging = not operation and shows(it.node, TERMINATED)
         return replace(waiting, condition=it.node.retiring) if is_lagging else waiting
     if operation and operation.called is not None and (operation.is_in_doubt(it.at.now) or it.group_error):
-        return _while_in_doubt(it, trigger)
+        return _with_group_error(_while_in_doubt(it, trigger), it)
     if not (operation and operation.step == "Terminating"):
         return None
     if it.member and it.is_leaving_group:
         return _while_in_group(it, operation, it.member.state)
     if it.at.now < it.deadline_of(operation) or it.group_error:
-        return waiting
+        return _with_group_error(waiting, it)
     state = f"still {it.state}" if it.instance else "unknown to EC2"
     return failed.failure(f"{it.instance_id} is {state}, although EC2 accepted the terminate call")
+
+
+def _with_group_error(step: Step, it: Retirement) -> Step:
+    """Only the group shows whether it is ending the instance."""
+    error = it.group_error
+    return replace(step, reason=f"{step.reason}; {error}", stalled_by=error) if error else step
 
 
 def _while_in_group(it: Retirement, operation: Operation, state: str) -> Step:

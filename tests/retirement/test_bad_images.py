@@ -80,6 +80,21 @@ def test_a_new_template_ends_the_failed_replacement_once_and_the_roll_goes_on(po
     assert pool.problems() == ""
 
 
+@pytest.mark.parametrize("leader", ["stays", "changes"])
+def test_a_failed_replacement_that_outlasts_its_cause_waits_for_no_replacement(pool, leader):
+    (failed,) = stalled(pool, "never-ready", maxConcurrent=2).new()
+    (held,) = in_standby(pool)
+    pool.ec2.autoscaling.put_hook(pool.group.name, "another-tool", timeout=3600)
+    pool.group.publish_image("good")
+    pool.run_until(lambda: pool.state_of(held) == "Terminating:Wait")
+    pool.ec2.autoscaling.complete(pool.group.name, "another-tool", "", held.instance, "CONTINUE")
+    pool.run_until(lambda: held.name not in pool.awaited())
+    if leader == "changes":
+        pool.fail_over()
+    assert pool.run_for(30).state_of(failed) == "Terminating:Wait"
+    assert failed.name not in pool.awaited()
+
+
 def test_a_template_that_is_changed_back_finishes_the_one_surge(pool):
     good = pool.group.template.latest
     (held,) = in_standby(stalled(pool))

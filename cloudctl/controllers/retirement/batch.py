@@ -108,8 +108,7 @@ def plan_batch(seen: RetirementBatch, at: Snapshot) -> dict[str, KeyPlan]:
             plans[node.name] = KeyPlan(NextStep(it, step), progress, seen.holders.get(node.name))
             continue
         slot = slots.slot_of(node, rolls.stalled_elsewhere(it))
-        is_replaced = all(each.is_replaced for each in it.triggers)
-        needs_wait = (settings.wait_for_replacement or node.is_control_plane) and is_replaced
+        needs_wait = settings.wait_for_replacement or node.is_control_plane
         # The wait is saved first, so a surge can end in the pass that finds its replacement.
         own = (each for each in fleet.judged if each.match.wait.uid == node.uid)
         awaited = next((awaiting_replacement.plan(each, OldNode.LEAVING, at) for each in own), None)
@@ -129,7 +128,7 @@ def plan_batch(seen: RetirementBatch, at: Snapshot) -> dict[str, KeyPlan]:
         stores_wait = needs_wait and not fleet.waits_unknown and _lacks_wait(it, step, holds, fleet)
         holds |= stores_wait  # until the wait is stored, nothing else would hold the slot
         slots.set(node, holds)
-        if stores_wait:
+        if stores_wait and it.is_replaced:
             rolls.note_start(it, step)
         if holds:
             leaving.add(node.name)

@@ -94,6 +94,10 @@ class Retirement:
         return is_requested(self.node) or has_traces(self.node)
 
     @property
+    def is_replaced(self) -> bool:
+        return all(each.is_replaced for each in self.triggers)
+
+    @property
     def is_gone(self) -> bool:
         return self.progress.seen_terminated or self.state == "terminated"
 

@@ -64,6 +64,10 @@ class WaitWriter:
 
         With no `pods`, the retirement is under way already.
         """
+        if not it.is_replaced:
+            # Another's wait says so, and may end first. Without a record, this Node would then get a wait.
+            self._change(lambda waits: waits if waits.of(it.node.uid) else waits.without([it.node.uid]))
+            return
         nodes, operation = self._nodes.all(), it.progress.operation
         if pods is None and operation:
             # A Node that has joined since the start may be the replacement.

@@ -101,7 +101,7 @@ class Waits(Stored, frozen=True):
     waits: tuple[Wait, ...] = ()
     # The Nodes that have freed a slot already, with their creation times.
     used: dict[str, float] = {}  # noqa: RUF012
-    # The UIDs of retiring Nodes whose wait is over. Without this, such a Node would get a new one.
+    # The UIDs of retiring Nodes whose wait is over, or that need none. Else they would get a new one.
     over: tuple[str, ...] = ()
     # These two are by `Wait.roll`. The first has the `Group.launching` that has given a good replacement.
     proven: dict[str, str] = {}  # noqa: RUF012

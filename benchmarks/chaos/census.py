@@ -7,6 +7,7 @@ import signal
 import sys
 import time
 from collections import Counter, deque
+from functools import _lru_cache_wrapper
 from pathlib import Path
 
 BLOCKS = "(allocated blocks)"
@@ -15,9 +16,17 @@ ITEMS = "(items in containers)"
 _LONGEST_COUNT = 60
 
 
+def _empty_bounded_caches() -> None:
+    """Those cannot leak, and some take over an hour to fill. Resident memory still includes them."""
+    for each in gc.get_objects():
+        if type(each) is _lru_cache_wrapper and each.cache_info().maxsize is not None:
+            each.cache_clear()
+
+
 def count_objects() -> dict[str, int]:
     """The collector does not track strings, numbers or plain tuples, so references are followed to them."""
     gc.unfreeze()  # the collector lists no frozen object, and a cache may hang from one
+    _empty_bounded_caches()
     gc.collect()
     blocks, unvisited = sys.getallocatedblocks(), gc.get_objects()
     seen, types, items = set(map(id, unvisited)), Counter[type](), 0

@@ -44,13 +44,22 @@ def test_a_soak_with_no_long_term_proves_nothing():
     assert [each.detail for each in soak.judge_growth([])] == ["no leader was sampled"]
 
 
-def test_the_census_sees_what_the_collector_does_not_track():
+HOLDERS = {
+    "what the collector does not track": ('leak = {f"key {n}": Leaked() for n in range(300)}', 300),
+    "a cache with no bound": ("leak = lru_cache(None)(lambda n: Leaked()); [*map(leak, range(300))]", 300),
+    "a cache with a bound": ("kept = lru_cache(1000)(lambda n: Leaked()); [*map(kept, range(300))]", 0),
+}
+
+
+@pytest.mark.parametrize(("holder", "count"), HOLDERS.values(), ids=HOLDERS)
+def test_what_the_census_counts(holder, count):
     # In a process of its own, since a census of this one would walk all that the other tests have left.
-    program = """
+    program = f"""
+from functools import lru_cache
 from benchmarks.chaos import census
 class Leaked:
     __slots__ = ()
-leak = {f"key {number}": Leaked() for number in range(300)}
+{holder}
 print(census.count_objects()["__main__.Leaked"])
 """
-    assert int(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT)) == 300
+    assert int(subprocess.check_output([sys.executable, "-c", program], cwd=ROOT)) == count

@@ -157,6 +157,14 @@ def test_an_autoscaler_that_ends_the_failed_replacement_stops_the_roll_until_the
     pool.finish(*pool.old)
 
 
+def test_a_surge_that_was_given_up_frees_its_slot_if_its_instance_dies_in_standby(pool):
+    (held,) = in_standby(stalled(pool))
+    pool.group.suspended.add("Launch")  # so that it cannot leave
+    assert "cannot leave Standby" in shrunk(pool).problems()
+    pool.ec2.set_state(held.instance, "terminated")
+    assert pool.run_for(60).awaited() == []
+
+
 def test_or_until_an_operator_asks_again(pool):
     pool.first.ask()
     shrunk(stalled(pool, outdatedAfter=None))

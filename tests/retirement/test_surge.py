@@ -139,6 +139,19 @@ def test_a_cancel_takes_the_instance_out_of_standby_and_says_that_the_group_is_l
     assert "Auto Scaling group workers is one larger" in pool.history("retirement-cancelled")[-1]
 
 
+def test_a_cancelled_surge_frees_its_slot_if_the_group_ends_the_instance_before_the_next_look(pool):
+    pool.first.ask()
+    pool.lead(replacementReadyFor="10m").run_for(BOOT + 10).first.withdraw()
+    pool.ec2.faults.fail("ExitStandby", "InternalFailure")
+    pool.run_for(10).ec2.faults.clear()
+    pool.ec2.autoscaling.set_state(pool.first.instance, "InService")  # the call has landed after all
+    pool.ec2.autoscaling.begin(pool.group.listed[pool.first.instance], "Terminate")
+    pool.stepped.run_for(10)
+    pool.fleet.cluster.delete_node(pool.first.name)
+    assert pool.lead().run_for(60).awaited() == []
+    assert "Auto Scaling group workers is one larger" in pool.history("retirement-cancelled")[-1]
+
+
 def test_a_cancel_at_the_maximum_is_a_problem_and_a_new_request_launches_no_second_replacement(pool_of):
     pool = pool_of(3, max_size=3)
     surging(pool).first.withdraw()

@@ -76,6 +76,8 @@ def plan(facts: WaitFacts, old: OldNode, at: Snapshot, discarded: Collection[str
         return _while_unsure(facts, at)
     elif old is OldNode.BACK or (old is OldNode.RUNS_ON and not wait.roles) or wait.is_dropped:
         return _undo(facts, at)
+    if old is OldNode.GONE and (wait.is_exiting or wait.is_dropped):
+        return _undone(wait)
     return _await(facts, old is OldNode.GONE, at, discarded)
 
 
@@ -104,6 +106,10 @@ def _while_unsure(facts: WaitFacts, at: Snapshot) -> WaitPlan:
     return planned._replace(problem=f"{wait.node}: {reason}{way_out}") if planned.wait.is_stalled else planned
 
 
+def _undone(wait: Wait) -> WaitPlan:
+    return WaitPlan(wait, "it needs no replacement", is_over=True, is_undone=True)
+
+
 def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:
     wait, state = facts.match.wait, _state_of(facts)
     planned = WaitPlan(wait, f"{wait.instance_id} is leaving Standby", is_undone=True)
@@ -116,7 +122,7 @@ def _undo(facts: WaitFacts, at: Snapshot) -> WaitPlan:
         ):
             return planned
     if not (facts.census and state == STANDBY and wait.standby_at is not None):
-        return planned._replace(reason="it needs no replacement", is_over=True)
+        return _undone(wait)
     group = facts.census.group
     if "Launch" in group.suspended:
         why, fix = "has Launch suspended", "Resume that process"

@@ -47,6 +47,9 @@ class Cloud(ScratchEc2):
     def is_wrong_account(self) -> bool:
         return any(step.kind == "wrong_account" and time.time() < until for until, step in self._spells)
 
+    def denies(self, instance_id: str) -> bool:
+        return self.faults.wrong_account or self.faults.empty_answers or instance_id in self._lies
+
     def set_state(self, instance_id: str, state: str, reason: str = "") -> None:
         with self.lock:
             if state == "terminated" and instance_id not in self._ledger.died_at:

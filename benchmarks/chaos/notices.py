@@ -51,6 +51,7 @@ class Notices:
         self._open: list[Sent] = []
         self._foreign: list[Sent] = []
         self._cordoned_at: dict[str, float] = {}  # by the Node's name
+        self._followed_at = 0.0  # by the time led
         self._routes = itertools.cycle(ROUTES)
         self._begun: deque[Sent] = deque()  # by any thread
         cloud.autoscaling.observers.append(self._on_hook)
@@ -70,7 +71,11 @@ class Notices:
         self._cloud.forget_expired()
         while self._begun:
             self._open.append(self._begun.popleft())
+        passed, self._followed_at = self._ledger.time_led - self._followed_at, self._ledger.time_led
         for sent in list(self._open):
+            # With no Node only EC2 can say whose the instance is, so a daemon must wait out its lies.
+            if not sent.machine and self._cloud.denies(sent.instance):
+                sent.at += passed
             if sent.hook and sent.hook.name == settings.OTHER_HOOK:
                 yield from self._follow_others(sent, sent.hook)
             else:

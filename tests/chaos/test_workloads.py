@@ -9,7 +9,7 @@ from benchmarks.chaos import checker, settings, workloads
 from benchmarks.chaos.cloud import Cloud
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.ledger import Ledger, Machine, Timeline
-from benchmarks.chaos.notices import Notices
+from benchmarks.chaos.notices import OVERDUE, Notices
 from benchmarks.chaos.outbox import Outbox
 from benchmarks.chaos.pools import Pools
 from benchmarks.chaos.standstills import PATIENCE, Standstill, Standstills, standing_still
@@ -136,6 +136,18 @@ def test_only_our_hook_may_be_prolonged(groups, hook, flagged):
     instance = groups.move(settings.WORKERS, "Terminate")
     groups.cloud.autoscaling.heartbeat(settings.WORKERS, hook, "", instance)
     assert broken(groups.notices.follow()) == [checker.OTHERS_HOOK] * flagged
+
+
+def test_a_hook_with_no_node_is_overdue_only_by_the_time_in_which_ec2_shows_its_instance(groups):
+    def after(seconds):
+        groups.ledger.time_led += seconds
+        return broken(groups.notices.follow())
+
+    groups.notices.actions["scale_in_without_node"](Mock(seconds=3600, detail="direct"))
+    assert after(OVERDUE + 1) == []
+    groups.cloud.calm()
+    assert after(OVERDUE - 1) == []
+    assert after(2) == [checker.HOOK]
 
 
 def test_what_stands_still():

@@ -94,6 +94,28 @@ def test_a_drained_member_that_cannot_be_terminated_is_a_problem(pool, fault):
     assert pool.finish(pool.first).problems() == ""
 
 
+def test_a_drain_that_the_breaker_holds_is_no_problem_of_its_own(pool):
+    others = [pool.fleet.add() for _ in range(3)]
+    pool.group.publish_image("v2")
+    pool.lead(outdatedAfter="0s", loadBalancerDelay="10m", replacementTimeout="2m")
+    pool.run_until(lambda: pool.first.reason == "Draining")
+    for each in others:
+        pool.fleet.cluster.set_ready(each.name, "Unknown")
+    assert "breaker has tripped" in pool.run_for(240, step=60).notes().retiring[pool.first.name]
+    assert "stood still" not in pool.problems()
+
+
+def test_a_failed_read_after_a_long_drain_is_no_failed_replacement(pool):
+    pool.first.ask()
+    pool.lead(loadBalancerDelay="3m", replacementTimeout="2m")
+    pool.run_until(lambda: pool.first.reason == "Draining").run_for(170, step=34)
+    pool.run_until(lambda: pool.first.reason == "Terminating", step=1)
+    pool.ec2.faults.fail("DescribeAutoScalingGroups", "Throttling")
+    pool.run_until(lambda: pool.first.state == "terminated", step=5).run_for(5, step=5)
+    pool.ec2.faults.clear()
+    assert pool.finish(pool.first).history("replacement-failed") == []
+
+
 def test_a_call_that_stays_in_doubt_is_a_problem(pool):
     pool.ec2.faults.fail(TERMINATE, "InternalFailure")
     pool.first.ask()

@@ -17,6 +17,7 @@ from cloudctl.controllers.retirement.triggers.trigger import AGE
 from cloudctl.model.durations import format_duration
 from cloudctl.model.node import RETIREMENT_ANNOTATION
 from cloudctl.model.notes import Notes, RollNote
+from cloudctl.model.pause import time_paused
 from cloudctl.model.problem import Problem, ProblemKind
 
 # These stages have no condition on the Node.
@@ -77,7 +78,8 @@ class Stages:
     def show_step(self, it: Retirement, step: Step, progress: Progress) -> None:
         name, stage, now = it.node.name, stage_of(it, step, progress), it.at.now
         limit, stuck_since = it.settings.replacement_timeout, progress.stuck_since or now
-        if stage and it.operation and now > stuck_since + limit:
+        stuck_for = now - stuck_since - time_paused(it.at.paused_times, stuck_since, now)
+        if stage and it.operation and stuck_for > limit:
             text = f"{name} has stood still for over {format_duration(limit)}: {progress.stall.why}"
             stage = stage._replace(stall=Problem(ProblemKind.ROLL_STALLED, text, node=name, pool=stage.pool))
         # While any other retirement moves, this one may well be waiting for that.

@@ -40,7 +40,7 @@ def plan(it: Retirement) -> Step:
 
 def no_answer(node: Node, error: Exception) -> Step:
     reason = f"no answer: {error}"
-    return Step(reason, node.retiring, error=error, stalled_by=reason)
+    return Step(reason, node.retiring, error=error, stalled_by=reason, is_stuck=True)
 
 
 def _trigger(it: Retirement) -> Trigger | None:

@@ -46,17 +46,18 @@ class Progress:
         return self.operation is not None and self.operation.step == "Draining"
 
     def stalled(self, why: str, now: float) -> "Progress":
-        return replace(self, stall=self.stall.after(why, now))
+        return replace(self, stall=self.stall.after(why, now), stuck_since=None)
 
     def stuck(self, why: str, now: float) -> "Progress":
-        """A step that is planned may yet fail, so only `after` ends this."""
-        return replace(self.stalled(why, now), stuck_since=self.stuck_since or (now if why else None))
+        return replace(self.stalled(why, now), stuck_since=self.stuck_since or now)
 
     def before(self, step: Step, operation: Operation | None, now: float) -> "Progress":
         """What holds whether or not the step is taken."""
         start = replace(self, stall=Stall(), unprotected_until=-math.inf) if step.begins else self
         return replace(
-            start.stuck(step.stalled_by, now),
+            start.stalled(step.stalled_by, now),
+            # The step may yet fail, so only `after` ends this.
+            stuck_since=self.stuck_since or (now if step.is_stuck else None),
             operation=operation,
             # The history has them since the terminate call, and the operation may be forgotten here.
             moved={} if self.operation and self.operation.was_called else self.moved,
@@ -68,7 +69,7 @@ class Progress:
         progress = replace(self, operation=None if has_ended else done.save or self.operation)
         if has_ended:
             progress = replace(progress, moved={})
-        if not done.stalled_by:
+        if not done.is_stuck:
             progress = replace(progress, stuck_since=None)
         if done.action is COMPLETE_HOOKS:
             return replace(progress, completed_hooks=True)

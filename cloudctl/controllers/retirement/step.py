@@ -75,6 +75,7 @@ class Step:
     is_gone: bool = False
     error: Exception | None = None
     stalled_by: str = ""  # what keeps it from going on, other than its pods
+    is_stuck: bool = False  # and no deadline will end that
     stopped_by: str = ""  # why its whole roll has stopped
     blocked_by: str = ""  # what keeps it from beginning, if that should pass and nothing else reports it
     is_held: bool = False  # it is due, and waits for more than its turn

@@ -101,9 +101,13 @@ def _while_unsure(facts: WaitFacts, at: Snapshot) -> WaitPlan:
     wait = facts.match.wait
     reason = f"its Node is gone, and {wait.instance_id} may still be in Standby"
     reason += "" if facts.census else f"; {facts.error or GROUP_NOT_SHOWN}"
-    planned = WaitPlan(wait, reason).edited(is_stalled=is_overdue(wait, at))
-    way_out = "" if facts.census or facts.error else ". If that has been deleted: cloudctl retire --continue"
-    return planned._replace(problem=f"{wait.node}: {reason}{way_out}") if planned.wait.is_stalled else planned
+    if not is_overdue(wait, at):
+        return WaitPlan(wait, reason)
+    # That time includes the drain. So a read that fails just now must not count as a failed replacement.
+    if not isinstance(facts.old_instance, Missing):
+        return WaitPlan(wait, reason, problem=f"{wait.node}: {reason}")
+    problem = f"{wait.node}: {reason}. If that has been deleted: cloudctl retire --continue"
+    return WaitPlan(wait, reason, problem=problem).edited(is_stalled=True)
 
 
 def _undone(wait: Wait) -> WaitPlan:

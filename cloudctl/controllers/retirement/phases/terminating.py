@@ -41,7 +41,7 @@ def plan(it: Retirement, trigger: Trigger | None) -> Step | None:
 def _with_group_error(step: Step, it: Retirement) -> Step:
     """Only the group shows whether it is ending the instance."""
     error = it.group_error
-    return replace(step, reason=f"{step.reason}; {error}", stalled_by=error) if error else step
+    return replace(step, reason=f"{step.reason}; {error}", stalled_by=error, is_stuck=True) if error else step
 
 
 def _while_in_group(it: Retirement, operation: Operation, state: str) -> Step:

@@ -370,3 +370,15 @@ def test_every_entry_of_the_history_names_the_pool_and_the_cause(pool):
     assert {each["action"] for each in entries} >= {"retirement-started", "surge", "replaced", "retired"}
     assert {each["pool"] for each in entries} == {f"Auto Scaling group {pool.group.name}"}
     assert {each["cause"] for each in entries if each["action"] != "delete"} == {"operator"}
+
+
+@pytest.mark.parametrize("phase", ["Failed", "Draining"])
+def test_a_failed_drain_stays_a_problem_under_a_new_leader_until_it_gets_further(pool, phase):
+    pool.first.add_pod("web")
+    pool.fleet.add_budget()
+    surging(pool, drainTimeout="2m").run_until(lambda: pool.first.reason == "Draining")
+    pool.run_for(100, step=50).run_until(lambda: pool.first.reason == "Failed", step=2)
+    pool.run_until(lambda: pool.first.reason == phase, step=2)
+    assert f"{pool.first.name} has failed" in pool.fail_over().run_for(20).problems()
+    pool.fleet.allow(1)
+    assert pool.finish(pool.first).problems() == ""

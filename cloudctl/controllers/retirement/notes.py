@@ -22,6 +22,7 @@ from cloudctl.model.problem import Problem, ProblemKind
 
 # These stages have no condition on the Node.
 WAITING, STOPPED = "Waiting", "Stopped"
+EARLIER_FAILURE = "under an earlier leader, for the reason that cloudctl history gives"
 TO_FORCE = "To retire the Node all the same: cloudctl retire NODE --force"
 
 
@@ -44,14 +45,16 @@ def stage_of(it: Retirement, step: Step, progress: Progress) -> Stage | None:
     name, pool = step.condition.reason if step.condition else WAITING, progress.pool or str(it.pool or "")
     why = step.condition.message if step.condition and name == FAILED else step.reason
     # A new operation follows each failure within moments, and most often meets the same end.
-    is_retried = progress.last_failure and name not in (TERMINATING, TERMINATED) and step.is_asked_for
+    operation = step.save or it.operation
+    failure = progress.last_failure or (EARLIER_FAILURE if operation and operation.is_retry else "")
+    is_retried = failure and name not in (TERMINATING, TERMINATED) and step.is_asked_for
     return Stage(
         name,
         why,
         pool,
         Problem(ProblemKind.ROLL_STALLED, step.stopped_by, "stopped", pool=pool) if step.stopped_by else None,
         step.protected_by,
-        why if name == FAILED else f"{progress.last_failure}. It is being tried again" if is_retried else "",
+        why if name == FAILED else f"{failure}. It is being tried again" if is_retried else "",
         step.is_asked_for,
         step.is_held,
         bool(step.blocked_by),

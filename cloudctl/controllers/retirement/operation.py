@@ -38,6 +38,7 @@ class Operation:
     # The name of the installation that began it. Older versions did not save that either.
     by: str | None = None
     boot_id: str | None = None  # the Node's, before its reboot
+    is_retry: bool = False  # the operation before it failed
 
     @property
     def was_called(self) -> bool:
@@ -71,6 +72,8 @@ class Operation:
             record["by"] = self.by
         if self.boot_id is not None:
             record["bootId"] = self.boot_id
+        if self.is_retry:
+            record["retry"] = True
         return json.dumps(record, separators=(",", ":"))
 
 
@@ -97,6 +100,7 @@ def saved_operation(node: Node, instance_id: str) -> Operation | UnusableOperati
             record.get("cause"),
             record.get("by"),
             record.get("bootId"),
+            record.get("retry") is True,
         )
         operation.dumps()  # some extreme times can be parsed but not formatted, so this raises for them
     except (KeyError, TypeError, ValueError, OverflowError):

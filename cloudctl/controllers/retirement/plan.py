@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from cloudctl.controllers.retirement.blockers import BEFORE_A_START, first_block
+from cloudctl.controllers.retirement.condition import FAILED, shows
 from cloudctl.controllers.retirement.facts import Retirement
 from cloudctl.controllers.retirement.operation import Operation, UnusableOperation, saved_operation
 from cloudctl.controllers.retirement.phases import PHASES, idle
@@ -35,12 +36,21 @@ def plan(it: Retirement) -> Step:
     step = next(filter(None, (phase(it, trigger) for phase in PHASES)))
     if it.at.pause and step.action and step.action.heeds_pause:
         return Step(f"{step.reason}; waiting, because {PAUSED}", it.node.retiring)
+    if step.save and _is_retry(it, step):
+        step = replace(step, save=replace(step.save, is_retry=True))
     return step if trigger else replace(step, is_asked_for=False)
 
 
 def no_answer(node: Node, error: Exception) -> Step:
     reason = f"no answer: {error}"
     return Step(reason, node.retiring, error=error, stalled_by=reason, is_stuck=True)
+
+
+def _is_retry(it: Retirement, step: Step) -> bool:
+    """It is saved, or a new leader would show no problem until the next failure."""
+    if it.operation:
+        return it.operation.is_retry
+    return step.begins and it.slot == "held" and shows(it.node, FAILED)
 
 
 def _trigger(it: Retirement) -> Trigger | None:

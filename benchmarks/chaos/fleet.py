@@ -75,7 +75,9 @@ class Fleet:
         for due, machine in list(self._expiring):
             is_dead = machine.instance in self._ledger.died_at
             # A lie about a Ready Node that ran into the expiry would leave it taken for foreign too.
-            if is_dead or (time.time() > due and self._cloud.may_deny(machine.instance)):
+            # So would a watch that is a minute behind. Its tags show that the leader has seen both.
+            is_seen = not is_dead and settings.STEADY_TAG in self._cloud.tags(machine.instance)
+            if is_dead or (time.time() > due and is_seen and self._cloud.may_deny(machine.instance)):
                 self._expiring.remove((due, machine))
                 if not is_dead:
                     self._cloud.expire(machine.instance)

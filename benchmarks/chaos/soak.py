@@ -78,10 +78,14 @@ class Trend(NamedTuple):
 def fill_history(cluster: ClusterAdmin) -> None:
     """The history takes most of an hour to reach its limit, and until then its growth looks like a leak."""
     at = time.strftime("%Y-%m-%dT%H:%M:%S.000000Z", time.gmtime())
+    # So does the change from light entries to heavy ones. These have as many fields as the run's own.
+    kinds = (
+        {"action": "delete", "evidence": "terminated", "stateReason": "Client.UserInitiatedShutdown"},
+        {"action": "retirement-started", "pool": "Auto Scaling group earlier", "cause": "operator"},
+    )
     entries = [
         {"time": at, "node": f"ip-10-9-{number}.ec2.internal", "instanceId": f"i-{number:017x}"}
-        | {"action": "delete", "reason": "the Node is not Ready, and its instance is terminated"}
-        | {"uid": f"{number:036x}", "evidence": "terminated"}
+        | {"uid": f"{number:036x}", "reason": "it happened before the run", **kinds[number % 2]}
         for number in range(_HISTORY_ENTRIES)
     ]
     metadata = {"name": f"{settings.NAME}.history", "labels": {"cloudctl/state": settings.NAME}}
@@ -104,7 +108,8 @@ def fill_departed_nodes(etcd: Etcd, nodes: Mirror) -> None:
         metadata = {"name": name, "uid": name, "creationTimestamp": now()}
         kinds = {"InternalIP": address, "InternalDNS": name, "Hostname": name}
         status = {"addresses": [{"type": kind, "address": each} for kind, each in kinds.items()]}
-        return json.dumps({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})
+        parts = {"metadata": metadata, "spec": {"providerID": f"other://{name}"}, "status": status}
+        return json.dumps({"apiVersion": "v1", "kind": "Node", **parts})
 
     def has_last_of(numbers: range) -> bool:
         return f"departed-{numbers[-1]}" in nodes.items

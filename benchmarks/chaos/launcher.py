@@ -50,12 +50,20 @@ def _log_through_a_pipe(controls: mmap.mmap) -> None:
     atexit.register(keep_last_words)
 
 
+def _remember_few_ended_problems() -> None:
+    """The real limit takes an hour to reach, and nothing outside the process can fill that list."""
+    from cloudctl.notifications import problems
+
+    problems.ENDS_KEPT = min(problems.ENDS_KEPT, 50)
+
+
 def main() -> None:
     with Path(os.environ[CONTROLS_VARIABLE]).open("rb") as file:
         controls = mmap.mmap(file.fileno(), CONTROLS.size, access=mmap.ACCESS_READ)
     _skew_the_clock(controls)
     _log_through_a_pipe(controls)
     if path := os.environ.get(CENSUS_VARIABLE):
+        _remember_few_ended_problems()
         threading.Thread(target=census.serve, args=(Path(path),), name="census", daemon=True).start()
     runpy.run_module("cloudctl", run_name="__main__")
 

@@ -169,6 +169,7 @@ class _Run:
         self._fleet.join_from_second_account()
         if self._soaking:
             soak.fill_history(self._cluster)
+            soak.fill_paused_times(self._cluster)
         self._pods.deploy()
         wait_for(lambda: not self._pods.unsettled(), "the first pods", timeout=120)
         wait_for(self._have_members_joined, "the groups' Nodes")

@@ -31,7 +31,8 @@ RULE = (
 )
 _FEWEST_SAMPLES = 3
 _TYPES_SHOWN = 8
-_HISTORY_ENTRIES, _SHARED_VALUES, _DEPARTED_NODES = 2000, 4096, 10_000
+_HISTORY_ENTRIES, _PAUSES, _SHARED_VALUES, _DEPARTED_NODES = 2000, 50, 4096, 10_000
+_DAY = 24 * 3600
 _DEPARTED_KEY = "/registry/minions/departed"
 
 
@@ -78,7 +79,7 @@ class Trend(NamedTuple):
 def fill_history(cluster: ClusterAdmin) -> None:
     """The history takes most of an hour to reach its limit, and until then its growth looks like a leak."""
     at = time.strftime("%Y-%m-%dT%H:%M:%S.000000Z", time.gmtime())
-    # So does the change from light entries to heavy ones. These have as many fields as the run's own.
+    # Light entries that give way to heavy ones would too, so these have as many fields as the run's own.
     kinds = (
         {"action": "delete", "evidence": "terminated", "stateReason": "Client.UserInitiatedShutdown"},
         {"action": "retirement-started", "pool": "Auto Scaling group earlier", "cause": "operator"},
@@ -88,8 +89,18 @@ def fill_history(cluster: ClusterAdmin) -> None:
         | {"uid": f"{number:036x}", "reason": "it happened before the run", **kinds[number % 2]}
         for number in range(_HISTORY_ENTRIES)
     ]
-    metadata = {"name": f"{settings.NAME}.history", "labels": {"cloudctl/state": settings.NAME}}
-    body = {"metadata": metadata, "data": {"history.json": json.dumps({"version": 1, "entries": entries})}}
+    _store(cluster, "history", "history.json", entries=entries)
+
+
+def fill_paused_times(cluster: ClusterAdmin) -> None:
+    """The times of the last 50 pauses take as long."""
+    starts = (time.time() - _DAY + 60 * number for number in range(_PAUSES))
+    _store(cluster, "state", "paused-times.json", spans=[(start, start + 1) for start in starts])
+
+
+def _store(cluster: ClusterAdmin, part: str, key: str, **document: object) -> None:
+    metadata = {"name": f"{settings.NAME}.{part}", "labels": {"cloudctl/state": settings.NAME}}
+    body = {"metadata": metadata, "data": {key: json.dumps({"version": 1, **document})}}
     cluster.request("POST", "/api/v1/namespaces/kube-system/configmaps", body)
 
 

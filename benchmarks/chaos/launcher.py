@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 from benchmarks.chaos import census
+from cloudctl.runtime.memory import tune_malloc
 
 CONTROLS_VARIABLE, CENSUS_VARIABLE = "CHAOS_CONTROLS", "CHAOS_CENSUS"
 # The wall clock's error, and the monotonic time until which nobody reads the log.
@@ -58,6 +59,7 @@ def _remember_few_ended_problems() -> None:
 
 
 def main() -> None:
+    tune_malloc()  # the daemon would be too late, since threads start here
     with Path(os.environ[CONTROLS_VARIABLE]).open("rb") as file:
         controls = mmap.mmap(file.fileno(), CONTROLS.size, access=mmap.ACCESS_READ)
     _skew_the_clock(controls)

@@ -49,8 +49,10 @@ def run(
     from cloudctl.config.source import ConfigSource
     from cloudctl.runtime.log_stream import LogStream
     from cloudctl.runtime.logs import configure_logs
+    from cloudctl.runtime.memory import tune_for_daemon, tune_malloc
     from cloudctl.runtime.telemetry import Metrics
 
+    tune_malloc()
     metrics = Metrics()
     sys.stderr = stream = LogStream(sys.stderr, metrics.log_lines_dropped.inc)
     atexit.register(stream.drain)
@@ -65,7 +67,6 @@ def run(
     from cloudctl.daemon.connections import Connections
     from cloudctl.daemon.process import Daemon
     from cloudctl.kube.credentials import ClusterRef
-    from cloudctl.runtime.memory import tune_for_daemon
 
     tune_for_daemon()
     connections = Connections.open(settings, ClusterRef(kubeconfig, context), metrics)

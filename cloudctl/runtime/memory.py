@@ -56,6 +56,10 @@ def tune_for_daemon() -> None:
     """Call it once the modules are loaded and before its threads are busy."""
     sys.setswitchinterval(0.001)  # a call gives way dozens of times, and waits this long for each busy thread
     gc.freeze()  # what is loaded stays, so no collection need walk it
+
+
+def tune_malloc() -> None:
+    """Call it before the first thread starts. A heap that exists by then stays, and later threads use it."""
     # glibc gives each thread a heap of its own, and keeps each at its peak. Python runs one thread at a time.
     if sys.platform == "linux" and (set_option := getattr(ctypes.CDLL(None), "mallopt", None)):
         set_option(_M_ARENA_MAX, 1)

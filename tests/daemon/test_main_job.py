@@ -1,6 +1,9 @@
 """The daemon as a process, from start to SIGTERM."""
 
+import platform
+import re
 import time
+from pathlib import Path
 
 import pytest
 
@@ -50,3 +53,15 @@ def test_is_quiet_at_rest(daemon, cluster, ec2):
         time.sleep(1)
         cluster.heartbeat("a")
     assert (process.output(), ec2.count()) == (said, calls)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc gives a thread a heap of its own")
+def test_its_threads_share_one_heap(daemon):
+    process = daemon(TAGS, forked=False)
+    process.wait_for_log("synced")
+    maps = Path(f"/proc/{process.pid}/maps").read_text()
+    # A further heap is aligned to 64 MiB, and reserves whatever it has not used of that.
+    reserved = re.findall(r"^(\w+)-(\w+) ---p 0+ 00:00", maps, re.MULTILINE)
+    spans = [(int(start, 16), int(end, 16)) for start, end in reserved]
+    assert spans, "each thread's stack has a guard page"
+    assert [end for start, end in spans if end % (64 << 20) == 0 and end - start > 32 << 20] == []

@@ -125,6 +125,7 @@ class _Run:
             (self._nodes, pods),
             self._ledger,
             self.timeline,
+            soaking,
         )
         self._webhook = stack.enter_context(Webhook(self._cluster))
         commands, receiver = (

@@ -50,11 +50,12 @@ class Scenarios:
         mirrors: tuple[Mirror, Mirror],
         ledger: Ledger,
         timeline: Timeline,
+        soaking: bool,
     ) -> None:
         self._pools, self._fleet, self._protected, self._cloud = pools, fleet, protected_pods, cloud
         self._nodes, self._pods = mirrors
         self._ledger, self._timeline, self._profile = ledger, timeline, ledger.profile
-        self._is_calm = False
+        self._is_calm, self._soaking = False, soaking
         self._waits: dict[Scenario, tuple[Until, float]] = {}
         # Neighbouring seeds of one config take different turns, so that a few cover them all.
         self._turn, self._dice = seed // 2, random.Random(seed)
@@ -75,7 +76,14 @@ class Scenarios:
             self._advance(scenario)
 
     def calm(self) -> None:
-        self._is_calm = True
+        before, self._is_calm = self._now(), True
+        moved = self._now() - before
+        self._waits = {each: (until, since + moved) for each, (until, since) in self._waits.items()}
+
+    def _now(self) -> float:
+        """A roll is last in the queue, and a soak's requests can keep every slot full for many minutes."""
+        is_crowded = self._soaking and not self._is_calm
+        return self._ledger.time_with_free_slot if is_crowded else self._ledger.time_at_work
 
     def follow(self) -> Iterator[Violation]:
         if len(returned := self._pools.returned(WORKERS)) > self._asked_again:
@@ -84,7 +92,7 @@ class Scenarios:
         for scenario, (until, since) in list(self._waits.items()):
             if until.is_so():
                 self._advance(scenario)
-            elif self._ledger.time_at_work > since + LONGEST_WAIT:
+            elif self._now() > since + LONGEST_WAIT:
                 yield Violation(CONVERGENCE, f"waited {LONGEST_WAIT:g} s in vain for {until.what}")
 
     def awaited(self) -> list[str]:
@@ -93,7 +101,7 @@ class Scenarios:
     def _advance(self, scenario: Scenario) -> None:
         self._waits.pop(scenario, None)
         if until := next(scenario, None):
-            self._waits[scenario] = until, self._ledger.time_at_work
+            self._waits[scenario] = until, self._now()
             self._timeline.note(f"waiting for {until.what}")
 
     def _in_turn(self, choices: Sequence[T]) -> Iterator[T]:

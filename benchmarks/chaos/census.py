@@ -16,17 +16,19 @@ ITEMS = "(items in containers)"
 _LONGEST_COUNT = 60
 
 
-def _empty_bounded_caches() -> None:
+def _empty_bounded_stores() -> None:
     """Those cannot leak, and some take over an hour to fill. Resident memory still includes them."""
     for each in gc.get_objects():
         if type(each) is _lru_cache_wrapper and each.cache_info().maxsize is not None:
             each.cache_clear()
+        elif type(each) is deque and each.maxlen is not None:
+            each.clear()
 
 
 def count_objects() -> dict[str, int]:
     """The collector does not track strings, numbers or plain tuples, so references are followed to them."""
     gc.unfreeze()  # the collector lists no frozen object, and a cache may hang from one
-    _empty_bounded_caches()
+    _empty_bounded_stores()
     gc.collect()
     blocks, unvisited = sys.getallocatedblocks(), gc.get_objects()
     seen, types, items = set(map(id, unvisited)), Counter[type](), 0

@@ -15,7 +15,6 @@ import time
 from pathlib import Path
 
 from benchmarks.chaos import census
-from cloudctl.runtime.memory import tune_malloc
 
 CONTROLS_VARIABLE, CENSUS_VARIABLE = "CHAOS_CONTROLS", "CHAOS_CENSUS"
 # The wall clock's error, and the monotonic time until which nobody reads the log.
@@ -51,21 +50,12 @@ def _log_through_a_pipe(controls: mmap.mmap) -> None:
     atexit.register(keep_last_words)
 
 
-def _remember_few_ended_problems() -> None:
-    """The real limit takes an hour to reach, and nothing outside the process can fill that list."""
-    from cloudctl.notifications import problems
-
-    problems.ENDS_KEPT = min(problems.ENDS_KEPT, 50)
-
-
 def main() -> None:
-    tune_malloc()  # the daemon would be too late, since threads start here
     with Path(os.environ[CONTROLS_VARIABLE]).open("rb") as file:
         controls = mmap.mmap(file.fileno(), CONTROLS.size, access=mmap.ACCESS_READ)
     _skew_the_clock(controls)
     _log_through_a_pipe(controls)
     if path := os.environ.get(CENSUS_VARIABLE):
-        _remember_few_ended_problems()
         threading.Thread(target=census.serve, args=(Path(path),), name="census", daemon=True).start()
     runpy.run_module("cloudctl", run_name="__main__")
 

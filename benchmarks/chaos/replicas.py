@@ -102,6 +102,8 @@ class Replica:
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.ec2_proxy.port}",
             settings.WEBHOOK_VARIABLE: self._webhook,
             "POD_NAME": self.name,
+            # The daemon sets this before its first thread, but the launcher's threads start sooner.
+            "MALLOC_ARENA_MAX": "1",
             "PYTHONPATH": str(Path(__file__).parents[2]),
             launcher.CONTROLS_VARIABLE: str(self._controls_file),
             launcher.CENSUS_VARIABLE: str(self._census or ""),

@@ -1,6 +1,6 @@
 """Decides when a problem has begun and when it has ended. Pure, but for its own memory."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 
 from cloudctl.model.notes import Notes, RollNote
@@ -29,14 +29,14 @@ class ProblemTracker:
         self._seen_since: dict[str, float] = {}  # of those that are not told yet
         self._ends_at = dict.fromkeys(told, now + REDISCOVERY)
         self._last_seen = dict.fromkeys(told, now)
-        self._ends: list[tuple[float, str]] = []  # the recent ones, with their keys
+        self._ends: deque[tuple[float, str]] = deque(maxlen=ENDS_KEPT)  # the recent ones, with their keys
 
     def step(self, notes: Notes, now: float) -> list[ProblemChange]:
         current: dict[str, Problem] = {}
         for each in notes.problems:
             current.setdefault(clipped(each.key, MAX_KEY), each)
         self._seen_since = {key: self._seen_since.get(key, now) for key in current if key not in self.told}
-        self._ends = [each for each in self._ends[-ENDS_KEPT:] if now < each[0] + FLAP_MEMORY]
+        self._ends = deque((each for each in self._ends if now < each[0] + FLAP_MEMORY), ENDS_KEPT)
         flaps = Counter(key for _, key in self._ends)
         changes = list(self._begin(current, now))
         for key, problem in list(self.told.items()):

@@ -48,6 +48,8 @@ HOLDERS = {
     "what the collector does not track": ('leak = {f"key {n}": Leaked() for n in range(300)}', 300),
     "a cache with no bound": ("leak = lru_cache(None)(lambda n: Leaked()); [*map(leak, range(300))]", 300),
     "a cache with a bound": ("kept = lru_cache(1000)(lambda n: Leaked()); [*map(kept, range(300))]", 0),
+    "a deque with no bound": ("leak = deque(Leaked() for _ in range(300))", 300),
+    "a deque with a bound": ("kept = deque((Leaked() for _ in range(300)), 1000)", 0),
 }
 
 
@@ -55,6 +57,7 @@ HOLDERS = {
 def test_what_the_census_counts(holder, count):
     # In a process of its own, since a census of this one would walk all that the other tests have left.
     program = f"""
+from collections import deque
 from functools import lru_cache
 from benchmarks.chaos import census
 class Leaked:
